@@ -1,0 +1,60 @@
+//! Where things live: slots on shards, and shards in databases.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterId, Error, Id, Result, ShardId, Slot, limits};
+
+/// The fixed shape of a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub cluster: ClusterId,
+    /// Rises when slots move. Each shard's row repeats it, so a node with an old map notices.
+    pub version: i64,
+    /// The shard of each slot.
+    pub slots: Vec<ShardId>,
+    /// The number of the database that holds each shard.
+    pub databases: Vec<u16>,
+}
+
+impl Layout {
+    /// Deals slots to `shards` shards, and shards to `databases` databases, in turn.
+    pub fn even(cluster: ClusterId, shards: usize, databases: usize) -> Result<Layout> {
+        if !(1..=limits::SHARDS).contains(&shards) {
+            let most = limits::SHARDS;
+            return Err(Error::invalid(format!("a cluster has 1 to {most} shards, not {shards}")));
+        }
+        if !(1..=shards).contains(&databases) {
+            return Err(Error::invalid(format!(
+                "{databases} databases need at least as many shards, not {shards}: raise --shards"
+            )));
+        }
+        Ok(Layout {
+            cluster,
+            version: 1,
+            slots: (0..Slot::COUNT).map(|slot| ShardId((slot % shards) as u16)).collect(),
+            databases: (0..shards).map(|shard| (shard % databases) as u16).collect(),
+        })
+    }
+
+    /// Every shard, in order.
+    pub fn shards(&self) -> impl ExactSizeIterator<Item = ShardId> + use<> {
+        (0..self.databases.len() as u16).map(ShardId)
+    }
+
+    /// The shard that holds the object and the lists of `id`.
+    #[inline]
+    pub fn shard_of(&self, id: Id) -> ShardId {
+        self.shard_of_slot(id.slot())
+    }
+
+    /// The shard that `slot` is assigned to.
+    #[inline]
+    pub fn shard_of_slot(&self, slot: Slot) -> ShardId {
+        self.slots[usize::from(slot.0)]
+    }
+
+    /// The number of the database that holds `shard`.
+    pub fn database_of(&self, shard: ShardId) -> usize {
+        self.databases[shard.index()].into()
+    }
+}

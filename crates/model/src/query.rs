@@ -1,0 +1,130 @@
+//! What can be read: the queries that callers ask, and the fetches that fill caches.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::token::{Sealed, seal, unseal};
+use crate::{Error, Fields, Id, ListKey, ObjectType, Position, Result};
+
+/// An object, less its id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    pub otype: ObjectType,
+    pub version: Position,
+    pub fields: Fields,
+}
+
+/// An edge, less its key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub time: i64,
+    pub fields: Fields,
+}
+
+/// An edge's place in its list, which runs from the greatest cursor to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Cursor {
+    pub time: i64,
+    pub id2: Id,
+}
+
+impl Cursor {
+    /// The page token that resumes after this edge.
+    pub fn to_page_token(self) -> String {
+        seal(Sealed::from_slice([self.time, self.id2.0].map(i64::to_be_bytes).as_flattened()))
+    }
+
+    /// Reads what [`Cursor::to_page_token`] wrote.
+    pub fn from_page_token(text: &str) -> Result<Cursor> {
+        match unseal(text).as_deref().map(<[u8]>::as_chunks) {
+            Some((&[time, id2], [])) => {
+                Ok(Cursor { time: i64::from_be_bytes(time), id2: Id(i64::from_be_bytes(id2)) })
+            }
+            _ => Err(Error::invalid("page_token is garbled: pass on next_page_token unchanged")),
+        }
+    }
+}
+
+/// Inclusive bounds on the times of edges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TimeBounds {
+    pub high: i64,
+    pub low: i64,
+}
+
+impl TimeBounds {
+    /// Bounds that every edge is within.
+    pub const ANY: TimeBounds = TimeBounds { high: i64::MAX, low: i64::MIN };
+
+    /// Bounds that are open where not given.
+    #[inline]
+    pub fn new(high: Option<i64>, low: Option<i64>) -> TimeBounds {
+        TimeBounds { high: high.unwrap_or(i64::MAX), low: low.unwrap_or(i64::MIN) }
+    }
+
+    /// Whether `time` is within the bounds.
+    #[inline]
+    pub fn contain(self, time: i64) -> bool {
+        self.low <= time && time <= self.high
+    }
+}
+
+/// A page of a list: the edges within `times` and past `after`, less the first `offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Range {
+    pub times: TimeBounds,
+    pub after: Option<Cursor>,
+    pub oldest_first: bool,
+    pub offset: u64,
+    pub limit: u32,
+}
+
+impl Range {
+    /// The newest `limit` edges.
+    pub fn newest(limit: u32) -> Range {
+        Range { times: TimeBounds::ANY, after: None, oldest_first: false, offset: 0, limit }
+    }
+}
+
+/// A caller's read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Query {
+    Object(Id),
+    Count(ListKey),
+    Range(ListKey, Range),
+    /// The edges to these ids, which are sorted and distinct.
+    Edges(ListKey, SmallVec<[Id; 2]>, TimeBounds),
+}
+
+impl Query {
+    /// The id whose shard answers the query.
+    #[inline]
+    pub fn id(&self) -> Id {
+        match self {
+            Query::Object(id) => *id,
+            Query::Count(list) | Query::Range(list, _) | Query::Edges(list, ..) => list.id1,
+        }
+    }
+}
+
+/// What a cache asks of the tier behind it. Each is answered at one position.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Fetch {
+    Object(Id),
+    /// A list's count, and up to this many of its newest edges.
+    Prefix(ListKey, u32),
+    /// Those of these edges that exist, from a list too long to hold. The ids are sorted.
+    Edges(ListKey, SmallVec<[Id; 2]>),
+    /// A page beyond what a cache holds of a list.
+    Page(ListKey, Range),
+}
+
+impl Fetch {
+    /// The id whose shard answers the fetch.
+    pub fn id(&self) -> Id {
+        match self {
+            Fetch::Object(id) => *id,
+            Fetch::Prefix(list, _) | Fetch::Edges(list, _) | Fetch::Page(list, _) => list.id1,
+        }
+    }
+}
