@@ -1,6 +1,13 @@
 //! The `taograph-lab` command.
 
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand};
+use futures::future::try_join_all;
+use taograph_lab::{Engine, LocalServer};
+use tokio::signal::unix::{SignalKind, signal};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -10,15 +17,53 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version)]
 struct Arguments {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Runs a command with throwaway database servers, named in TAOGRAPH_TEST_* variables.
+    WithDatabases {
+        /// The servers to start. By default, all that are installed.
+        #[arg(long = "local", value_name = "ENGINE")]
+        engines: Vec<Engine>,
+        /// The command and its arguments.
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    match Arguments::parse().command {
-        None => Ok(()),
+async fn main() -> Result<ExitCode> {
+    let command = Arguments::parse().command;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    // Dropping the command's future stops its processes and removes its databases.
+    tokio::select! {
+        outcome = run(command) => outcome,
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
     }
+}
+
+async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::WithDatabases { engines, command } => with_databases(engines, &command).await,
+    }
+}
+
+async fn with_databases(mut engines: Vec<Engine>, command_line: &[OsString]) -> Result<ExitCode> {
+    if engines.is_empty() {
+        engines.extend(Engine::ALL.into_iter().filter(|engine| engine.find().is_some()));
+    }
+    let servers = try_join_all(engines.iter().copied().map(LocalServer::start)).await?;
+    let mut command = tokio::process::Command::new(&command_line[0]);
+    command.args(&command_line[1..]).kill_on_drop(true);
+    for (engine, server) in engines.iter().zip(&servers) {
+        eprintln!("{}={}", engine.test_variable(), server.url());
+        command.env(engine.test_variable(), server.url());
+    }
+    let status = command.status().await;
+    let status = status.with_context(|| format!("cannot run {}", command_line[0].display()))?;
+    Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }

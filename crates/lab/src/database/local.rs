@@ -22,6 +22,13 @@ pub enum Engine {
 }
 
 impl Engine {
+    pub const ALL: [Engine; 3] = [Engine::Postgres, Engine::MariaDb, Engine::MySql];
+
+    /// The variable in which tests look for the URL of such a server.
+    pub fn test_variable(self) -> String {
+        format!("TAOGRAPH_TEST_{self}").to_uppercase()
+    }
+
     /// The path of the server program, if it is on PATH or where Debian puts it.
     pub fn find(self) -> Option<PathBuf> {
         let program = match self {

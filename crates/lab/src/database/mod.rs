@@ -57,10 +57,13 @@ impl Server {
     /// SQLite, then each server that `TAOGRAPH_TEST_POSTGRES`, `_MARIADB` or `_MYSQL` names.
     pub fn for_tests() -> Result<Vec<Server>> {
         let mut servers = vec![Server::sqlite()];
-        for name in ["postgres", "mariadb", "mysql"] {
-            let variable = format!("TAOGRAPH_TEST_{}", name.to_uppercase());
+        for engine in Engine::ALL {
+            let variable = engine.test_variable();
             if let Ok(url) = std::env::var(&variable) {
-                servers.push(Server { name: name.into(), ..Server::at(&url).context(variable)? });
+                servers.push(Server {
+                    name: engine.to_string(),
+                    ..Server::at(&url).context(variable)?
+                });
             }
         }
         Ok(servers)
