@@ -1,0 +1,127 @@
+//! The gRPC connection to one follower, and its failures put in words.
+
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes};
+use futures::Stream;
+use taograph_model::{Error, Result};
+use taograph_proto::status::from_status;
+use tonic::client::Grpc;
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codegen::http::uri::{Authority, PathAndQuery};
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Request, Status, Streaming};
+
+const PIPELINE: &str = "/taograph.v1.GraphService/Pipeline";
+/// A silent follower is pinged after this long...
+const PING_AFTER: Duration = Duration::from_secs(1);
+/// ...and given up if it takes this long to answer a ping, or to accept a stream.
+const PATIENCE: Duration = Duration::from_secs(3);
+const WINDOW_BYTES: u32 = 16 << 20;
+
+#[derive(Debug)]
+pub struct Transport {
+    pub address: String,
+    /// Dials when first used, and again after a failure.
+    pub channel: Channel,
+}
+
+impl Transport {
+    pub fn new(address: String) -> Result<Transport> {
+        let endpoint = (address.parse::<Authority>().ok())
+            .filter(|authority| authority.port_u16().is_some() && !authority.host().is_empty())
+            .and_then(|authority| Endpoint::from_shared(format!("http://{authority}")).ok())
+            .ok_or_else(|| {
+                Error::invalid(format!(
+                    "{address:?} is not an address: write host:port, such as 127.0.0.1:7700"
+                ))
+            })?;
+        let channel = endpoint
+            .connect_timeout(PATIENCE)
+            .http2_keep_alive_interval(PING_AFTER)
+            .keep_alive_timeout(PATIENCE)
+            .keep_alive_while_idle(true)
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .connect_lazy();
+        Ok(Transport { address, channel })
+    }
+
+    /// Opens a `Pipeline` that sends `frames`.
+    pub async fn pipeline(
+        &self,
+        frames: impl Stream<Item = Vec<u8>> + Send + 'static,
+    ) -> Result<Streaming<Bytes>> {
+        let mut grpc = Grpc::new(self.channel.clone());
+        let open = async {
+            grpc.ready().await.map_err(|cause| Status::from_error(cause.into()))?;
+            grpc.streaming(Request::new(frames), PathAndQuery::from_static(PIPELINE), Raw).await
+        };
+        match tokio::time::timeout(PATIENCE, open).await {
+            Ok(Ok(response)) => Ok(response.into_inner()),
+            Ok(Err(status)) => Err(self.error(&status)),
+            Err(_) => Err(self.unreachable(format!("no answer in {PATIENCE:?}"))),
+        }
+    }
+
+    /// The next frame of a `Pipeline`, which a follower never ends but to stop.
+    pub async fn receive(&self, replies: &mut Streaming<Bytes>) -> Result<Bytes> {
+        let frame = replies.message().await.map_err(|status| self.error(&status))?;
+        frame.ok_or_else(|| self.unreachable("it ended the stream"))
+    }
+
+    /// The error of a failed RPC: the follower's own, or one that names the follower.
+    pub fn error(&self, status: &Status) -> Error {
+        if !status.details().is_empty() {
+            return from_status(status);
+        }
+        if status.code() == Code::Unimplemented {
+            return Error::invalid(format!("{} is not a taograph follower", self.address));
+        }
+        let causes =
+            std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+        let cause = causes.last().map_or(status.message().to_owned(), ToString::to_string);
+        Error { kind: from_status(status).kind, ..self.unreachable(cause) }
+    }
+
+    fn unreachable(&self, cause: impl std::fmt::Display) -> Error {
+        Error::unavailable(format!("cannot reach a follower at {}: {cause}", self.address))
+    }
+}
+
+/// Passes messages through as bytes.
+struct Raw;
+
+impl Codec for Raw {
+    type Encode = Vec<u8>;
+    type Decode = Bytes;
+    type Encoder = Raw;
+    type Decoder = Raw;
+
+    fn encoder(&mut self) -> Raw {
+        Raw
+    }
+
+    fn decoder(&mut self) -> Raw {
+        Raw
+    }
+}
+
+impl Encoder for Raw {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, frame: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put_slice(&frame);
+        Ok(())
+    }
+}
+
+impl Decoder for Raw {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn decode(&mut self, frame: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+        Ok(Some(frame.copy_to_bytes(frame.remaining())))
+    }
+}
