@@ -1,32 +1,39 @@
 //! Spots commits in what a client sends to Postgres or MySQL.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use crate::Dialect;
 
 const MYSQL_QUERY: u8 = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Commit {
+    /// One message holds the whole transaction.
+    Whole,
+    OfOpenTransaction,
+}
 
 /// Follows one connection's messages, which may be split anywhere between chunks.
 pub(super) struct CommitSpotter {
     dialect: Dialect,
     unread: Vec<u8>,
     /// Postgres sends a prepared statement's text once, and only its name from then on.
-    committing_statements: HashSet<Vec<u8>>,
+    statements: HashMap<Vec<u8>, Option<Commit>>,
 }
 
 impl CommitSpotter {
     pub(super) fn new(dialect: Dialect) -> CommitSpotter {
-        CommitSpotter { dialect, unread: Vec::new(), committing_statements: HashSet::new() }
+        CommitSpotter { dialect, unread: Vec::new(), statements: HashMap::new() }
     }
 
-    /// Whether `chunk` completes a message that commits.
-    pub(super) fn sees_commit(&mut self, chunk: &[u8]) -> bool {
+    /// The commit among the messages that `chunk` completes, if there is one.
+    pub(super) fn spot(&mut self, chunk: &[u8]) -> Option<Commit> {
         self.unread.extend_from_slice(chunk);
-        let mut seen = false;
+        let mut seen = None;
         while let Some(length) = self.message_length().filter(|length| *length <= self.unread.len())
         {
             let message: Vec<u8> = self.unread.drain(..length).collect();
-            seen |= self.commits(&message);
+            seen = self.commit_in(&message).or(seen);
         }
         seen
     }
@@ -44,33 +51,32 @@ impl CommitSpotter {
         Some(length as usize)
     }
 
-    fn commits(&mut self, message: &[u8]) -> bool {
+    fn commit_in(&mut self, message: &[u8]) -> Option<Commit> {
         match (self.dialect, message) {
-            (Dialect::MySql, [_, _, _, 0, MYSQL_QUERY, sql @ ..]) => is_commit(sql),
+            (Dialect::MySql, [_, _, _, 0, MYSQL_QUERY, sql @ ..]) => commit_in_sql(sql),
             (Dialect::Postgres, [kind, _, _, _, _, body @ ..]) => {
                 let mut strings = body.split(|byte| *byte == 0);
-                match (kind, strings.next(), strings.next()) {
-                    (b'Q', Some(sql), _) => is_commit(sql),
-                    (b'B', _, Some(name)) => self.committing_statements.contains(name),
-                    (b'P', Some(name), Some(sql)) => {
-                        if is_commit(sql) {
-                            self.committing_statements.insert(name.into());
-                        } else {
-                            self.committing_statements.remove(name);
-                        }
-                        false
+                match (kind, strings.next()?, strings.next()) {
+                    (b'Q', sql, _) => commit_in_sql(sql),
+                    (b'B', _, Some(name)) => *self.statements.get(name)?,
+                    (b'P', name, Some(sql)) => {
+                        self.statements.insert(name.into(), commit_in_sql(sql));
+                        None
                     }
-                    _ => false,
+                    _ => None,
                 }
             }
-            _ => false,
+            _ => None,
         }
     }
 }
 
-/// Whether `sql` ends in COMMIT, or calls the function that stores a batch on Postgres.
-fn is_commit(sql: &[u8]) -> bool {
+fn commit_in_sql(sql: &[u8]) -> Option<Commit> {
     let sql = String::from_utf8_lossy(sql);
-    sql.trim_end_matches([';', ' ', '\n']).ends_with("COMMIT")
-        || (sql.starts_with("SELECT") && sql.contains("tao_commit("))
+    if sql.trim_end_matches([';', ' ', '\n']).ends_with("COMMIT") {
+        let begins = sql.contains("BEGIN") || sql.contains("START TRANSACTION");
+        return Some(if begins { Commit::Whole } else { Commit::OfOpenTransaction });
+    }
+    // The function that stores a batch on Postgres.
+    (sql.starts_with("SELECT") && sql.contains("tao_commit(")).then_some(Commit::Whole)
 }

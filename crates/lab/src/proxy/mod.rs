@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::Dialect;
+use commits::Commit;
 
 /// One link, with all its connections. Dropping it closes them.
 pub struct Proxy {
@@ -56,6 +57,7 @@ enum Mode {
 enum AtCommit {
     DropReply,
     Stall,
+    StallIfOpen,
 }
 
 /// A fault that waits for the next commit. Dropping it disarms it.
@@ -148,6 +150,12 @@ impl Proxy {
         self.arm(AtCommit::Stall)
     }
 
+    /// Like [`Proxy::stall_at_next_commit`], for a transaction that is already open on the server,
+    /// which therefore keeps its locks.
+    pub fn stall_in_next_transaction(&self) -> Trap {
+        self.arm(AtCommit::StallIfOpen)
+    }
+
     fn arm(&self, action: AtCommit) -> Trap {
         let (sender, receiver) = oneshot::channel();
         *self.link.trap.lock() = Some((action, sender));
@@ -165,9 +173,12 @@ impl Link {
     }
 
     /// Called for each commit. Returns what an armed trap does to it.
-    fn spring_trap(&self) -> Option<AtCommit> {
-        let (action, sprung) = self.trap.lock().take().filter(|(_, sprung)| !sprung.is_closed())?;
-        if action == AtCommit::Stall {
+    fn spring_trap(&self, commit: Commit) -> Option<AtCommit> {
+        let (action, sprung) = self.trap.lock().take_if(|(action, sprung)| {
+            !sprung.is_closed()
+                && (*action != AtCommit::StallIfOpen || commit == Commit::OfOpenTransaction)
+        })?;
+        if action != AtCommit::DropReply {
             self.enter(Mode::Stalled);
         }
         _ = sprung.send(());

@@ -63,8 +63,8 @@ async fn forward(client: &mut TcpStream, server: &mut TcpStream, link: &Link) ->
     let drop_reply = AtomicBool::new(false);
     let mut spotter = link.dialect.map(CommitSpotter::new);
     let pass_request = |bytes: &[u8]| {
-        let commits = spotter.as_mut().is_some_and(|spotter| spotter.sees_commit(bytes));
-        if commits && link.spring_trap() == Some(AtCommit::DropReply) {
+        let commit = spotter.as_mut().and_then(|spotter| spotter.spot(bytes));
+        if commit.and_then(|commit| link.spring_trap(commit)) == Some(AtCommit::DropReply) {
             drop_reply.store(true, Ordering::Relaxed);
         }
         true

@@ -1,0 +1,111 @@
+//! Calls to one follower, with nothing hidden: no retries, and no token but the caller's.
+
+use std::time::Duration;
+
+use futures::channel::mpsc;
+use taograph_model::Error;
+use taograph_proto::v1::graph_service_client::GraphServiceClient;
+use taograph_proto::v1::{self, call::Call, reply::Reply};
+use taograph_proto::{duration_to_proto, status};
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Status, Streaming};
+
+use super::history::Failure;
+
+/// How long past a deadline we listen for the follower's own account of it.
+const GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Unary,
+    Pipeline,
+}
+
+pub struct Connection {
+    client: GraphServiceClient<Channel>,
+    transport: Transport,
+    pipeline: Option<(mpsc::UnboundedSender<v1::PipelineRequest>, Streaming<v1::PipelineResponse>)>,
+}
+
+/// A channel that connects when it is used, and again after it breaks.
+pub fn channel(address: &str) -> Channel {
+    Endpoint::from_shared(format!("http://{address}"))
+        .expect("a node's address is valid")
+        .connect_lazy()
+}
+
+impl Connection {
+    pub fn new(address: &str, transport: Transport) -> Connection {
+        Connection { client: GraphServiceClient::new(channel(address)), transport, pipeline: None }
+    }
+
+    /// Returns the reply and its token.
+    pub async fn call(
+        &mut self,
+        call: Call,
+        deadline: Duration,
+    ) -> Result<(Reply, String), Failure> {
+        let exchange = async {
+            match self.transport {
+                Transport::Unary => self.unary(call, deadline).await,
+                Transport::Pipeline => self.pipelined(call, deadline).await,
+            }
+        };
+        match tokio::time::timeout(deadline + GRACE, exchange).await {
+            Ok(Ok((Reply::Error(error), _))) => Err(Failure::Told(Error::from(error))),
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(failed)) if failed.details().is_empty() => {
+                Err(Failure::Lost(failed.message().into()))
+            }
+            Ok(Err(failed)) => Err(Failure::Told(status::from_status(&failed))),
+            Err(late) => Err(Failure::Lost(late.to_string())),
+        }
+    }
+
+    async fn unary(&mut self, call: Call, deadline: Duration) -> Result<(Reply, String), Status> {
+        macro_rules! dispatch {
+            ($($variant:ident => $method:ident),*) => {
+                match call {
+                    $(Call::$variant(message) => {
+                        let mut request = tonic::Request::new(message);
+                        request.set_timeout(deadline);
+                        let response = self.client.$method(request).await?.into_inner();
+                        let token = response.token.clone();
+                        Ok((Reply::$variant(response), token))
+                    })*
+                    other => unreachable!("the workload makes no {other:?}"),
+                }
+            };
+        }
+        dispatch!(
+            GetObject => get_object, GetAssocs => get_assocs, ListAssocs => list_assocs,
+            CountAssocs => count_assocs, Write => write
+        )
+    }
+
+    /// One call is in flight at a time, so a stream is kept only after its reply has come.
+    async fn pipelined(
+        &mut self,
+        call: Call,
+        deadline: Duration,
+    ) -> Result<(Reply, String), Status> {
+        let (requests, mut replies) = match self.pipeline.take() {
+            Some(pipeline) => pipeline,
+            None => {
+                let (requests, stream) = mpsc::unbounded();
+                (requests, self.client.pipeline(stream).await?.into_inner())
+            }
+        };
+        let frame = v1::PipelineRequest {
+            calls: vec![v1::Call { tag: 0, call: Some(call) }],
+            timeout: Some(duration_to_proto(deadline)),
+            token: String::new(),
+        };
+        let ended = || Status::unavailable("the stream ended");
+        requests.unbounded_send(frame).map_err(|_| ended())?;
+        let mut frame = replies.message().await?.ok_or_else(ended)?;
+        let reply = frame.replies.pop().and_then(|reply| reply.reply).ok_or_else(ended)?;
+        self.pipeline = Some((requests, replies));
+        Ok((reply, frame.token))
+    }
+}

@@ -1,0 +1,104 @@
+//! Writes apply once and whole, and calls fail only as they may.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use taograph_model::{ErrorKind, Layout};
+
+use super::{Promise, Violation};
+use crate::check::audit::Tables;
+use crate::check::graph::{Query, Stamp};
+use crate::check::history::{Event, Failure, Operation, Outcome, Source, Step, Write};
+
+fn writes(history: &[Operation]) -> HashMap<Stamp, (usize, &Write)> {
+    let writes =
+        history.iter().enumerate().filter_map(|(index, operation)| match &operation.event {
+            Event::Write(write) => Some((write.stamp, (index, write))),
+            _ => None,
+        });
+    writes.collect()
+}
+
+/// A replay that is answered gets the first answer.
+pub fn check_replays(history: &[Operation]) -> Vec<Violation> {
+    let writes = writes(history);
+    let violations = history.iter().enumerate().filter_map(|(index, operation)| {
+        let Event::Replay(replay) = &operation.event else { return None };
+        let (first, write) = writes[&replay.stamp];
+        let differs = replay.outcome != Outcome::Refused && replay.outcome != write.outcome;
+        differs.then(|| {
+            Violation::new(
+                Promise::AtMostOnce,
+                "a replay got another answer".into(),
+                [first, index],
+            )
+        })
+    });
+    violations.collect()
+}
+
+/// The tables hold exactly the receipts that were acknowledged.
+pub fn check_receipts(history: &[Operation], tables: &Tables) -> Vec<Violation> {
+    let writes = writes(history);
+    let receipt = |write: &Write| match (&write.outcome, write.steps.first()) {
+        (Outcome::Applied(results), Some(Step::Receipt)) => Some((write.stamp, results[0].1?.0)),
+        _ => None,
+    };
+    let acknowledged: BTreeSet<_> =
+        writes.values().filter_map(|(_, write)| receipt(write)).collect();
+    let violations = acknowledged.symmetric_difference(&tables.receipts).map(|&(stamp, id)| {
+        let write = writes.get(&stamp);
+        let (promise, what) = match write.and_then(|(_, write)| receipt(write)) {
+            Some((_, answered)) if answered == id => (Promise::Durable, "is not in the database"),
+            Some(_) => (Promise::AtMostOnce, "is not the one that was acknowledged"),
+            None => (Promise::Whole, "is in the database, though its write failed"),
+        };
+        Violation::new(
+            promise,
+            format!("receipt {id} of #{stamp} {what}"),
+            write.map(|(index, _)| *index),
+        )
+    });
+    violations.collect()
+}
+
+/// A fault may make a call unavailable, but not a plain read of what the follower holds.
+pub fn check_failures(history: &[Operation], layout: &Layout) -> Vec<Violation> {
+    let one_database = layout.databases.iter().all(|database| *database == 0);
+    let mut held_since: HashMap<(Source, Query), (Duration, usize)> = HashMap::new();
+    let mut violations = Vec::new();
+    for (index, &Operation { source, with_token, start, end, ref event, .. }) in
+        history.iter().enumerate()
+    {
+        match event {
+            Event::Read { query, .. }
+                if !query.expires() && matches!(source, Source::Follower { life: Some(_), .. }) =>
+            {
+                held_since.entry((source, *query)).or_insert((end, index));
+            }
+            Event::Failed { query, max_staleness, failure: Failure::Told(error) } => match error
+                .kind
+            {
+                ErrorKind::Unavailable | ErrorKind::Overloaded => {
+                    let plain = query.filter(|_| !with_token && max_staleness.is_none());
+                    let held = plain
+                        .and_then(|query| held_since.get(&(source, query)))
+                        .filter(|(since, _)| *since < start);
+                    let what =
+                        || "a follower failed a plain read that it had answered before".to_owned();
+                    violations.extend(held.map(|&(_, first)| {
+                        Violation::new(Promise::Available, what(), [first, index])
+                    }));
+                }
+                ErrorKind::SpansDatabases if !one_database => {}
+                _ => violations.push(Violation::new(
+                    Promise::NoStrangeErrors,
+                    "no fault excuses this error".into(),
+                    [index],
+                )),
+            },
+            _ => {}
+        }
+    }
+    violations
+}
