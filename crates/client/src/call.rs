@@ -16,6 +16,8 @@ use crate::wire;
 
 /// The field of a read's `max_staleness`, a write's `request_id` and a response's `staleness`.
 const CALL_OPTION: u32 = 15;
+/// A retry with less time than this would only put a write in doubt.
+const SHORTEST_RETRY: Duration = Duration::from_millis(5);
 /// A write must not be retried once its request id may have been forgotten.
 pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(limits::REQUEST_ID_LIFE.as_secs() / 2);
 
@@ -215,7 +217,7 @@ impl<O: Operation> Pending<'_, O> {
                 Stage::Pausing { ref mut pause, deadline } => {
                     ready!(pause.as_mut().poll(context));
                     let remaining = deadline.saturating_duration_since(Instant::now());
-                    if remaining.is_zero()
+                    if remaining < SHORTEST_RETRY
                         && let Some(error) = self.failures.get_or_insert_default().last()
                     {
                         return Poll::Ready(Err(error));

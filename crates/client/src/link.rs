@@ -200,13 +200,15 @@ impl Link {
         Ok(())
     }
 
+    /// Fails the calls in flight, so that they are tried again, and refuses new ones for now.
     fn end_stream(&self, error: &Error) {
         let mut state = self.state.lock();
-        // Only the calls in flight are at fault, if any are: later ones wait for the next stream.
-        state.down = Some(Error::unavailable(&error.message));
+        let down = Error::unavailable(&error.message);
+        let failed = state.exchange.fail_all(if refuses_token(error) { error } else { &down });
+        state.down = Some(down);
         self.up.store(false, Ordering::Relaxed);
         state.streams_ended += 1;
-        let woken = state.exchange.fail_all(error).into_iter().chain(state.sender.take());
+        let woken = failed.into_iter().chain(state.sender.take());
         drop(state);
         woken.for_each(Waker::wake);
     }
