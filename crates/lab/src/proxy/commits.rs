@@ -73,9 +73,13 @@ impl CommitSpotter {
 
 fn commit_in_sql(sql: &[u8]) -> Option<Commit> {
     let sql = String::from_utf8_lossy(sql);
-    if sql.trim_end_matches([';', ' ', '\n']).ends_with("COMMIT") {
+    if sql.split(';').any(|statement| statement.trim() == "COMMIT") {
         let begins = sql.contains("BEGIN") || sql.contains("START TRANSACTION");
-        return Some(if begins { Commit::Whole } else { Commit::OfOpenTransaction });
+        // Reads of one snapshot are transactions too, but every write inserts into the log.
+        return match begins {
+            true => sql.contains("INSERT").then_some(Commit::Whole),
+            false => Some(Commit::OfOpenTransaction),
+        };
     }
     // The function that stores a batch on Postgres.
     (sql.starts_with("SELECT") && sql.contains("tao_commit(")).then_some(Commit::Whole)

@@ -105,7 +105,8 @@ async fn a_commit_whose_reply_is_dropped_is_applied() -> Result<()> {
             let mut connection = MySqlConnection::connect(&url).await?;
             let insert = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; INSERT INTO t VALUES (7)";
             sqlx::raw_sql(insert).execute(&mut connection).await?;
-            let commit = sqlx::raw_sql("BEGIN; INSERT INTO t VALUES (7); COMMIT");
+            sqlx::raw_sql("BEGIN; SELECT * FROM t; COMMIT").execute(&mut connection).await?;
+            let commit = sqlx::raw_sql("BEGIN; INSERT INTO t VALUES (7); COMMIT; SET @done = 1");
             assert!(commit.execute(&mut connection).await.is_err());
         }
         trap.sprung().await?;
