@@ -1,4 +1,4 @@
-//! What can be read: the queries that callers ask, and the fetches that fill caches.
+//! What callers can read.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -103,28 +103,6 @@ impl Query {
         match self {
             Query::Object(id) => *id,
             Query::Count(list) | Query::Range(list, _) | Query::Edges(list, ..) => list.id1,
-        }
-    }
-}
-
-/// What a cache asks of the tier behind it. Each is answered at one position.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Fetch {
-    Object(Id),
-    /// A list's count, and up to this many of its newest edges.
-    Prefix(ListKey, u32),
-    /// Those of these edges that exist, from a list too long to hold. The ids are sorted.
-    Edges(ListKey, SmallVec<[Id; 2]>),
-    /// A page beyond what a cache holds of a list.
-    Page(ListKey, Range),
-}
-
-impl Fetch {
-    /// The id whose shard answers the fetch.
-    pub fn id(&self) -> Id {
-        match self {
-            Fetch::Object(id) => *id,
-            Fetch::Prefix(list, _) | Fetch::Edges(list, _) | Fetch::Page(list, _) => list.id1,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod convert;
 mod encoded;
 pub mod status;
+pub mod wire;
 
 pub use convert::{duration_from_proto, duration_to_proto, fields_from_proto, fields_to_proto};
 pub use encoded::Encoded;
