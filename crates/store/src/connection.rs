@@ -1,0 +1,183 @@
+//! One connection to any of the databases, and the rows that it returns.
+
+use std::ops::ControlFlow;
+use std::str::FromStr;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
+use sqlx::sqlite::{
+    SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteRow, SqliteSynchronous,
+};
+use sqlx::{AssertSqlSafe, ConnectOptions, Row as _};
+
+use crate::dialect::Dialect;
+use crate::{Result, StoreError};
+
+/// Strict mode makes a failed position check an error. Gap locks would deadlock two shards.
+const MYSQL_SESSION: &str = "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
+    autocommit = 1, innodb_lock_wait_timeout = 5, net_write_timeout = 2, net_read_timeout = 2; \
+    SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
+
+/// Where a database is, and how to log in.
+pub(crate) enum Target {
+    Postgres(PgConnectOptions),
+    Mysql(MySqlConnectOptions),
+    Sqlite(SqliteConnectOptions),
+}
+
+impl Target {
+    /// Reads `url`, and names its database in a way that is fit for a log.
+    pub fn parse(url: &str) -> Result<(Target, String)> {
+        let bad = |cause: &dyn std::fmt::Display| {
+            StoreError::Setup(format!(
+                "the database URL cannot be used ({cause}): write postgres://USER:PASSWORD@HOST/NAME, \
+                 mysql://USER:PASSWORD@HOST/NAME or sqlite://PATH, and percent-encode the password"
+            ))
+        };
+        let place = |scheme, host: &str, port, name: Option<&str>| {
+            format!("{scheme}://{host}:{port}/{}", name.unwrap_or_default())
+        };
+        match url.split_once(':').map_or("", |(scheme, _)| scheme) {
+            "postgres" | "postgresql" => {
+                let options = PgConnectOptions::from_str(url).map_err(|cause| bad(&cause))?;
+                let name = place(
+                    "postgres",
+                    options.get_host(),
+                    options.get_port(),
+                    options.get_database(),
+                );
+                // PgBouncer refuses a connection that sets `extra_float_digits`.
+                Ok((
+                    Target::Postgres(options.extra_float_digits(None).disable_statement_logging()),
+                    name,
+                ))
+            }
+            "mysql" | "mariadb" => {
+                let options = MySqlConnectOptions::from_str(url).map_err(|cause| bad(&cause))?;
+                let name =
+                    place("mysql", options.get_host(), options.get_port(), options.get_database());
+                Ok((Target::Mysql(options.charset("utf8mb4").disable_statement_logging()), name))
+            }
+            "sqlite" => {
+                let options = SqliteConnectOptions::from_str(url).map_err(|cause| bad(&cause))?;
+                let name = format!("sqlite://{}", options.get_filename().display());
+                let options = options
+                    .create_if_missing(true)
+                    .journal_mode(SqliteJournalMode::Wal)
+                    .synchronous(SqliteSynchronous::Full)
+                    .busy_timeout(Duration::from_secs(5))
+                    .row_buffer_size(256)
+                    .disable_statement_logging();
+                Ok((Target::Sqlite(options), name))
+            }
+            _ => Err(bad(&"unknown scheme")),
+        }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            Target::Postgres(_) => Dialect::Postgres,
+            Target::Mysql(_) => Dialect::Mysql,
+            Target::Sqlite(_) => Dialect::Sqlite,
+        }
+    }
+
+    pub async fn connect(&self) -> sqlx::Result<Connection> {
+        Ok(match self {
+            Target::Postgres(options) => Connection::Postgres(options.connect().await?),
+            Target::Sqlite(options) => Connection::Sqlite(options.connect().await?),
+            Target::Mysql(options) => {
+                let mut connection = options.connect().await?;
+                sqlx::raw_sql(MYSQL_SESSION).execute(&mut connection).await?;
+                Connection::Mysql(connection)
+            }
+        })
+    }
+}
+
+pub(crate) enum Connection {
+    Postgres(PgConnection),
+    Mysql(MySqlConnection),
+    Sqlite(SqliteConnection),
+}
+
+/// Says, for each row, whether to read on.
+pub(crate) trait Reader: FnMut(Row<'_>) -> Result<ControlFlow<()>> + Send {}
+impl<F: FnMut(Row<'_>) -> Result<ControlFlow<()>> + Send> Reader for F {}
+
+impl Connection {
+    /// Runs `script` in one round trip. If `read` breaks off, the connection is of no further use.
+    pub async fn run(&mut self, script: String, mut read: impl Reader) -> Result<ControlFlow<()>> {
+        let script = sqlx::raw_sql(AssertSqlSafe(script));
+        macro_rules! read_rows {
+            ($connection:expr, $row:path) => {{
+                let mut rows = script.fetch($connection);
+                while let Some(row) = rows.try_next().await? {
+                    if read($row(&row))?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+            }};
+        }
+        match self {
+            Connection::Postgres(connection) => read_rows!(connection, Row::Postgres),
+            Connection::Mysql(connection) => read_rows!(connection, Row::Mysql),
+            Connection::Sqlite(connection) => read_rows!(connection, Row::Sqlite),
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Row<'a> {
+    Postgres(&'a PgRow),
+    Mysql(&'a MySqlRow),
+    Sqlite(&'a SqliteRow),
+}
+
+macro_rules! column {
+    ($row:expr, $index:expr) => {
+        match $row {
+            Row::Postgres(row) => row.try_get_unchecked($index)?,
+            Row::Mysql(row) => row.try_get_unchecked($index)?,
+            Row::Sqlite(row) => row.try_get_unchecked($index)?,
+        }
+    };
+}
+
+impl<'a> Row<'a> {
+    /// An integer column of any width.
+    pub fn int(self, index: usize) -> Result<i64> {
+        Ok(column!(self, index))
+    }
+
+    /// The first columns, all integers.
+    pub fn ints<const N: usize>(self) -> Result<[i64; N]> {
+        let mut ints = [0; N];
+        for (index, int) in ints.iter_mut().enumerate() {
+            *int = self.int(index)?;
+        }
+        Ok(ints)
+    }
+
+    /// A column of bytes.
+    pub fn blob(self, index: usize) -> Result<Vec<u8>> {
+        Ok(column!(self, index))
+    }
+
+    /// A column of text, which may not be valid UTF-8 if it was written in SQL.
+    pub fn text(self, index: usize) -> Result<&'a [u8]> {
+        match self {
+            // Decoded as bytes, text from Postgres would be taken for hexadecimal.
+            Row::Postgres(row) => Ok(row.try_get_raw(index)?.as_bytes().unwrap_or_default()),
+            _ => Ok(column!(self, index)),
+        }
+    }
+
+    /// A column of text that taograph wrote.
+    pub fn string(self, index: usize) -> Result<String> {
+        Ok(String::from_utf8_lossy(self.text(index)?).into_owned())
+    }
+}

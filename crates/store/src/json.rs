@@ -1,0 +1,60 @@
+//! The `data` column: fields as a JSON object.
+//!
+//! A double always has a point or an exponent, which tells it from an integer. Bytes are
+//! `{"base64": "..."}`.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Serialize, Serializer};
+use serde_json::Value as Json;
+use taograph_model::{Fields, Value};
+
+const BYTES: &str = "base64";
+
+struct AsJson<'a>(&'a Value);
+
+impl Serialize for AsJson<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::String(text) => out.serialize_str(text),
+            Value::Int(number) => out.serialize_i64(*number),
+            Value::Double(number) => out.serialize_f64(*number),
+            Value::Bool(flag) => out.serialize_bool(*flag),
+            Value::Bytes(bytes) => out.collect_map([(BYTES, STANDARD.encode(bytes))]),
+        }
+    }
+}
+
+pub(crate) fn write(fields: &Fields) -> String {
+    let values: BTreeMap<_, _> = fields.iter().map(|(name, value)| (name, AsJson(value))).collect();
+    serde_json::to_string(&values).expect("a map with string keys is JSON")
+}
+
+/// The fields in `data`, or why it holds none.
+pub(crate) fn read(data: &[u8]) -> Result<Fields, String> {
+    if data == b"{}" {
+        return Ok(Fields::default());
+    }
+    let values: BTreeMap<String, Json> =
+        serde_json::from_slice(data).map_err(|e| format!("{e:.200}"))?;
+    let field = |(name, json)| match value(json) {
+        Some(value) => Ok((name, value)),
+        None => Err(format!("field \"{name:.80}\" is not a string, number, boolean or bytes")),
+    };
+    values.into_iter().map(field).collect()
+}
+
+fn value(json: Json) -> Option<Value> {
+    match json {
+        Json::String(text) => Some(Value::String(text)),
+        Json::Bool(flag) => Some(Value::Bool(flag)),
+        Json::Number(number) if number.is_f64() => number.as_f64().map(Value::Double),
+        Json::Number(number) => number.as_i64().map(Value::Int),
+        Json::Object(map) if map.len() == 1 => {
+            STANDARD.decode(map.get(BYTES)?.as_str()?).ok().map(Value::Bytes)
+        }
+        Json::Object(_) | Json::Array(_) | Json::Null => None,
+    }
+}

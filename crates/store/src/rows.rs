@@ -1,0 +1,259 @@
+//! What goes into a read and a commit, and what comes out of a read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use taograph_model::{
+    AssocType, Cursor, Edge, EdgeKey, Fields, Id, ListKey, Object, ObjectType, Outcome, Position,
+    Record, RequestKey, ShardId,
+};
+
+use crate::connection::Row;
+use crate::{Result, StoreError, json};
+
+/// The keys to read. None may repeat.
+#[derive(Debug, Default)]
+pub struct Wanted {
+    pub shards: Vec<ShardId>,
+    /// Each with whether its fields are wanted too. If not, it reads as having none.
+    pub objects: Vec<(Id, bool)>,
+    /// Each with whether its fields are wanted too.
+    pub edges: Vec<(EdgeKey, bool)>,
+    /// Of each, its count and its newest `list_rows` rows.
+    pub lists: Vec<ListKey>,
+    pub list_rows: u32,
+    pub requests: Vec<RequestKey>,
+    /// The read fails with [`StoreError::TooLarge`] once its rows hold more than this.
+    pub most_bytes: usize,
+}
+
+/// The fields of a row, or why they cannot be read.
+pub type Data = Result<Fields, String>;
+
+/// How far inverses have travelled between one shard and each of the others.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Channels {
+    /// The position of the last outbox entry to each target.
+    pub sent: BTreeMap<ShardId, Position>,
+    /// The position of the last outbox entry applied from each source.
+    pub received: BTreeMap<ShardId, Position>,
+}
+
+impl Channels {
+    /// The position of the last entry sent to `target`, or zero.
+    pub fn sent_to(&self, target: ShardId) -> Position {
+        self.sent.get(&target).copied().unwrap_or_default()
+    }
+
+    /// The position of the last entry applied from `source`, or zero.
+    pub fn received_from(&self, source: ShardId) -> Position {
+        self.received.get(&source).copied().unwrap_or_default()
+    }
+}
+
+/// A row of `tao_shards`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ShardRow {
+    pub position: Position,
+    pub layout_version: i64,
+    /// No id of this serial or above has been allocated.
+    pub next_serial: u64,
+    pub channels: Channels,
+}
+
+/// A row of `tao_objects`, as read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredObject {
+    pub otype: ObjectType,
+    pub version: Position,
+    pub data: Data,
+}
+
+/// A row of `tao_assocs`, as read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredEdge {
+    pub time: i64,
+    pub data: Data,
+}
+
+/// Some rows of a list, and what `tao_counts` says of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StoredList {
+    pub count: i64,
+    pub rows: Vec<(Cursor, Data)>,
+}
+
+/// The wanted rows that exist, all as of the same moment.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub shards: BTreeMap<ShardId, ShardRow>,
+    pub objects: HashMap<Id, StoredObject>,
+    pub edges: HashMap<EdgeKey, StoredEdge>,
+    pub lists: HashMap<ListKey, StoredList>,
+    /// The fingerprint and the outcome of each write that has been seen before.
+    pub requests: HashMap<RequestKey, (i64, Outcome)>,
+    pub(crate) bytes: usize,
+}
+
+/// The first column of a row of a read. Four integers and a payload follow; `tao_read` shows which.
+pub(crate) mod kind {
+    pub const SHARD: i64 = 0;
+    pub const OBJECT: i64 = 1;
+    pub const EDGE: i64 = 2;
+    pub const LIST_ROW: i64 = 3;
+    pub const COUNT: i64 = 4;
+    pub const REQUEST: i64 = 5;
+}
+
+const PAYLOAD: usize = 5;
+
+fn data(json: &[u8], check: fn(&Fields) -> taograph_model::Result<()>) -> Data {
+    json::read(json)
+        .and_then(|fields| check(&fields).map(|()| fields).map_err(|cause| cause.message))
+}
+
+impl Snapshot {
+    pub(crate) fn absorb(&mut self, row: Row<'_>, most_bytes: usize) -> Result<()> {
+        let [kind, a, b, c, d] = row.ints()?;
+        let payload = row.text(PAYLOAD)?;
+        self.bytes += payload.len();
+        if self.bytes > most_bytes {
+            return Err(StoreError::TooLarge);
+        }
+        let list = ListKey { id1: Id(a), atype: AssocType(b as u16) };
+        match kind {
+            kind::SHARD => {
+                let channels = postcard::from_bytes(&row.blob(PAYLOAD)?)?;
+                let shard = ShardRow {
+                    position: Position(b),
+                    layout_version: c,
+                    next_serial: d as u64,
+                    channels,
+                };
+                self.shards.insert(ShardId(a as u16), shard);
+            }
+            kind::OBJECT => {
+                let data = data(payload, Fields::check_for_object);
+                let object =
+                    StoredObject { otype: ObjectType(b as u16), version: Position(c), data };
+                self.objects.insert(Id(a), object);
+            }
+            kind::EDGE => {
+                let data = data(payload, Fields::check_for_edge);
+                self.edges.insert(list.to(Id(c)), StoredEdge { time: d, data });
+            }
+            kind::LIST_ROW => {
+                let row = (Cursor { time: d, id2: Id(c) }, data(payload, Fields::check_for_edge));
+                self.lists.entry(list).or_default().rows.push(row);
+            }
+            kind::COUNT => self.lists.entry(list).or_default().count = c,
+            _ => {
+                let outcome = postcard::from_bytes(&row.blob(PAYLOAD)?)?;
+                self.requests.insert(RequestKey([a, b]), (c, outcome));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(self, shards: &[ShardId]) -> Result<Snapshot> {
+        match shards.iter().find(|shard| !self.shards.contains_key(shard)) {
+            Some(shard) => Err(StoreError::Unavailable(format!("tao_shards has no shard {shard}"))),
+            None => Ok(self),
+        }
+    }
+}
+
+/// The next record of one shard, and what its row becomes.
+#[derive(Debug)]
+pub struct ShardCommit {
+    pub shard: ShardId,
+    pub record: Arc<Record>,
+    pub next_serial: u64,
+    pub channels: Channels,
+}
+
+/// A row of `tao_objects`, to write.
+#[derive(Debug)]
+pub struct ObjectRow {
+    pub(crate) id: Id,
+    pub(crate) otype: ObjectType,
+    pub(crate) version: Position,
+    pub(crate) data: String,
+}
+
+impl ObjectRow {
+    /// The row that holds `object`.
+    pub fn new(id: Id, object: &Object) -> ObjectRow {
+        ObjectRow {
+            id,
+            otype: object.otype,
+            version: object.version,
+            data: json::write(&object.fields),
+        }
+    }
+}
+
+/// A row of `tao_assocs`, to write.
+#[derive(Debug)]
+pub struct EdgeRow {
+    pub(crate) key: EdgeKey,
+    pub(crate) time: i64,
+    pub(crate) version: Position,
+    pub(crate) data: String,
+    pub(crate) is_new: bool,
+}
+
+impl EdgeRow {
+    /// The row that holds `edge`. One that `is_new` is known to have no row yet.
+    pub fn new(key: EdgeKey, edge: &Edge, version: Position, is_new: bool) -> EdgeRow {
+        EdgeRow { key, time: edge.time, version, data: json::write(&edge.fields), is_new }
+    }
+}
+
+/// A row of `tao_requests`, to write.
+#[derive(Debug)]
+pub struct RequestRow {
+    pub(crate) key: RequestKey,
+    pub(crate) fingerprint: i64,
+    pub(crate) outcome: Vec<u8>,
+}
+
+impl RequestRow {
+    /// The row that answers any retry of a write.
+    pub fn new(key: RequestKey, fingerprint: i64, outcome: &Outcome) -> RequestRow {
+        RequestRow { key, fingerprint, outcome: encoded(outcome) }
+    }
+}
+
+/// The rows on `target` that one commit of `shard` must bring in line with its own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutboxEntry {
+    pub shard: ShardId,
+    pub target: ShardId,
+    /// The position of the entry before, between the same two shards.
+    pub previous: Position,
+    pub position: Position,
+    pub edges: Vec<(EdgeKey, Option<Edge>)>,
+}
+
+/// All that one transaction stores. No key may repeat.
+#[derive(Debug, Default)]
+pub struct Commit {
+    /// In shard order, which is the order of locking.
+    pub shards: Vec<ShardCommit>,
+    pub objects: Vec<ObjectRow>,
+    pub gone_objects: Vec<Id>,
+    pub edges: Vec<EdgeRow>,
+    pub gone_edges: Vec<EdgeKey>,
+    /// What to add to each list's count.
+    pub counts: Vec<(ListKey, i64)>,
+    pub requests: Vec<RequestRow>,
+    pub outbox: Vec<Arc<OutboxEntry>>,
+}
+
+/// The form of every blob in our own tables.
+pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("the model's types always serialize")
+}
