@@ -4,7 +4,7 @@
 //! For both, no bytes mean that there is none.
 
 use smallvec::{SmallVec, smallvec};
-use taograph_model::{Change, Cursor, Edge, Fetch, Id, Key, Object, ObjectType};
+use taograph_model::{Change, Cursor, Edge, Fetch, Fields, Id, Key, Object, ObjectType, Position};
 use taograph_proto::wire;
 
 use crate::list::List;
@@ -26,12 +26,11 @@ impl<'a> HeldObject<'a> {
     }
 }
 
-/// The bytes of a [`Fill`](taograph_model::Fill) of an object, or of its absence.
-pub fn encode_object(id: Id, object: Option<&Object>) -> Box<[u8]> {
-    let Some(Object { otype, version, fields }) = object else { return Box::default() };
-    let mut bytes = Vec::with_capacity(2 + wire::object_len(id, *version, fields));
+/// The bytes of a [`Fill`](taograph_model::Fill) of an object that exists.
+pub fn encode_object(id: Id, otype: ObjectType, version: Position, fields: &Fields) -> Box<[u8]> {
+    let mut bytes = Vec::with_capacity(2 + wire::object_len(id, version, fields));
     bytes.extend_from_slice(&otype.0.to_le_bytes());
-    wire::put_object(&mut bytes, id, *version, fields);
+    wire::put_object(&mut bytes, id, version, fields);
     bytes.into()
 }
 
@@ -46,11 +45,12 @@ fn encode_edge(id2: Id, edge: Option<&Edge>) -> Box<[u8]> {
 pub(crate) fn apply(key: Key, held: &[u8], change: &Change) -> Option<Box<[u8]>> {
     match change {
         // The TTL goes by type, and absence has its own, so a new type needs a new fill.
-        Change::Object { id, after } => {
-            let held_type = HeldObject::new(held).map(|object| object.otype);
-            (held_type == after.as_ref().map(|object| object.otype))
-                .then(|| encode_object(*id, after.as_ref()))
-        }
+        Change::Object { id, after } => match (HeldObject::new(held), after) {
+            (Some(held), Some(Object { otype, version, fields })) if held.otype == *otype => {
+                Some(encode_object(*id, *otype, *version, fields))
+            }
+            _ => None,
+        },
         Change::Edge { key: edge, before, after } => match key {
             Key::List(_) => {
                 list_builder::with_change(List::new(held), edge.id2, *before, after.as_ref())

@@ -84,6 +84,14 @@ impl Error {
         Error::new(ErrorKind::Internal, message)
     }
 
+    /// Says which of a write's `count` mutations failed, if there are several.
+    pub fn of_mutation(self, index: usize, count: usize) -> Error {
+        match count {
+            1 => self,
+            _ => Error { message: format!("mutation {index}: {}", self.message), ..self },
+        }
+    }
+
     /// Marks the error as that of a write which may have been applied.
     pub fn in_doubt(self) -> Error {
         Error { may_have_applied: true, ..self }

@@ -41,6 +41,11 @@ impl Layout {
         (0..self.databases.len() as u16).map(ShardId)
     }
 
+    /// Whether there is such a shard.
+    pub fn has(&self, shard: ShardId) -> bool {
+        shard.index() < self.databases.len()
+    }
+
     /// The shard that holds the object and the lists of `id`.
     #[inline]
     pub fn shard_of(&self, id: Id) -> ShardId {
@@ -57,4 +62,11 @@ impl Layout {
     pub fn database_of(&self, shard: ShardId) -> usize {
         self.databases[shard.index()].into()
     }
+}
+
+/// Which of `leaders`, the sorted addresses of those that hold a lease, should serve `shard`.
+///
+/// Every node works this out for itself, so shards spread evenly with nothing to agree on.
+pub fn owner_of(shard: ShardId, leaders: &[String]) -> Option<&String> {
+    leaders.get(shard.index().checked_rem(leaders.len())?)
 }

@@ -24,7 +24,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use fields::{Fields, Value};
 pub use fill::{Demand, Fetch, Fill, Life};
 pub use id::{AssocType, ClusterId, EdgeKey, Id, ListKey, ObjectType, Position, ShardId, Slot};
-pub use layout::Layout;
+pub use layout::{Layout, owner_of};
 pub use query::{Cursor, Edge, Object, Query, Range, TimeBounds};
 pub use schema::{AssocDef, ObjectDef, Schema};
 pub use token::Token;

@@ -2,6 +2,7 @@
 
 mod convert;
 mod encoded;
+pub mod peer;
 pub mod status;
 pub mod wire;
 

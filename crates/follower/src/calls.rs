@@ -1,0 +1,260 @@
+//! Serves one call of any kind, whichever way it arrived.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures::StreamExt;
+use prost::Message;
+use taograph_cache::Found;
+use taograph_model::{Answer, Error, ErrorKind, Mutation, Result, Schema, Token, Write, limits};
+use taograph_proto::v1::{self, call::Call, mutation, mutation_result};
+use taograph_proto::{duration_from_proto, wire};
+use tokio::time::Instant;
+
+use crate::node::{Node, mismatched, persist};
+use crate::reads::{Arrival, Seen, Terms};
+use crate::replies::{self, ERROR, ReadBody};
+use crate::requests::{self, Ask};
+use crate::writes::request_key;
+
+/// The misses of one `Read` that are in flight together.
+const MISSES_AT_ONCE: usize = 128;
+/// How long a call that names an unknown type waits for a look at the newest schema.
+const SCHEMA_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What is the same for a call and for all of its items.
+pub(crate) struct Context {
+    /// Starts as the caller's, and comes to cover all that the call wrote or saw.
+    pub token: Token,
+    pub arrival: Arrival,
+    pub deadline: Instant,
+}
+
+/// The moment to give up on a call whose caller waits for `timeout`. It is a little early, so that
+/// the caller learns the cause rather than just that time ran out.
+pub(crate) fn deadline(arrival: Instant, timeout: Option<Duration>) -> Instant {
+    match timeout.map(|timeout| timeout.min(Duration::from_hours(24))) {
+        Some(timeout) => arrival + timeout - (timeout / 10).min(Duration::from_millis(100)),
+        None => arrival + limits::DEFAULT_DEADLINE,
+    }
+}
+
+/// One answered query: the number of its field, its encoded response, and what it saw.
+struct Item {
+    field: u8,
+    body: Vec<u8>,
+    seen: Option<(Seen, Duration)>,
+}
+
+impl Node {
+    /// The encoded response to `call`, less its token.
+    pub async fn serve(self: &Arc<Self>, call: Call, context: &mut Context) -> Result<Vec<u8>> {
+        use mutation::Mutation as One;
+        let mut one = match call {
+            Call::AddObject(request) => One::AddObject(request),
+            Call::UpdateObject(request) => One::UpdateObject(request),
+            Call::DeleteObject(request) => One::DeleteObject(request),
+            Call::AddAssoc(request) => One::AddAssoc(request),
+            Call::DeleteAssoc(request) => One::DeleteAssoc(request),
+            Call::ChangeAssocType(request) => One::ChangeAssocType(request),
+            Call::Write(request) => return Box::pin(self.serve_write(request, context)).await,
+            Call::ReserveIds(request) => return Box::pin(self.reserve_ids(request, context)).await,
+            read => return self.serve_reading(&read, context).await,
+        };
+        let (token, request_id) = requests::take_terms(&mut one);
+        context.token.merge_text(&token)?;
+        let results = Box::pin(self.mutate(vec![one], &request_id, context)).await?;
+        Ok(replies::bare_body(results.first().ok_or_else(mismatched)?))
+    }
+
+    /// As [`Node::serve`], for a call that writes nothing and so may be served again.
+    pub async fn serve_reading(
+        self: &Arc<Self>,
+        call: &Call,
+        context: &mut Context,
+    ) -> Result<Vec<u8>> {
+        let (token, max_staleness) = match (Ask::in_call(call), call) {
+            (Some(ask), _) => ask.terms(),
+            (_, Call::Read(request)) => (&*request.token, request.max_staleness),
+            _ => return Err(Error::internal("a write was taken for a read")),
+        };
+        context.token.merge_text(token)?;
+        let max_staleness = duration_from_proto(max_staleness, "max_staleness")?;
+        let terms = Terms { token: &context.token, max_staleness, arrival: context.arrival };
+        let room = AtomicUsize::new(limits::RESPONSE_BYTES);
+
+        let (mut body, seen) = match (Ask::in_call(call), call) {
+            (Some(ask), _) => {
+                let item = self.answer(ask, &terms, context.deadline, &room).await?;
+                (item.body, Vec::from_iter(item.seen))
+            }
+            (_, Call::Read(request)) => {
+                Box::pin(self.answer_all(&request.queries, &terms, context.deadline, &room)).await?
+            }
+            _ => unreachable!("checked above"),
+        };
+        seen.iter().for_each(|((shard, position), _)| context.token.cover(*shard, *position));
+        replies::put_staleness(
+            &mut body,
+            seen.iter().map(|(_, staleness)| *staleness).max().unwrap_or_default(),
+        );
+        Ok(body)
+    }
+
+    /// Answers one query, and takes its size out of the `room` that is left in the response.
+    async fn answer(
+        self: &Arc<Self>,
+        ask: Ask<'_>,
+        terms: &Terms<'_>,
+        deadline: Instant,
+        room: &AtomicUsize,
+    ) -> Result<Item> {
+        /// The keys and lengths around an answer in a `Read`.
+        const WRAPPING: usize = 10;
+        let mut schema = self.schema.load_full();
+        let mut has_looked_again = false;
+        loop {
+            let mut encoded = None;
+            let encode = |found: Found<'_>, staleness| {
+                encoded = Some(ReadBody::new(found, &schema, room.load(Relaxed)).map(|read| {
+                    room.store(room.load(Relaxed).saturating_sub(read.len + WRAPPING), Relaxed);
+                    let mut body = Vec::with_capacity(read.len + 64);
+                    read.write(&mut body);
+                    (body, staleness)
+                }));
+            };
+            let seen = match ask.query(&schema) {
+                Ok(query) => self.read(&query, terms, deadline, encode).await,
+                Err(error) => Err(error),
+            };
+            let item = seen.and_then(|seen| {
+                let (body, staleness) = encoded.expect("a read that succeeds has answered")?;
+                Ok(Item { field: ask.field(), body, seen: Some((seen, staleness)) })
+            });
+            match item {
+                Err(error) if error.kind == ErrorKind::UnknownType && !has_looked_again => {
+                    (schema, has_looked_again) =
+                        (Box::pin(self.newest_schema(deadline)).await, true);
+                }
+                item => return item,
+            }
+        }
+    }
+
+    async fn answer_all(
+        self: &Arc<Self>,
+        queries: &[v1::Query],
+        terms: &Terms<'_>,
+        deadline: Instant,
+        room: &AtomicUsize,
+    ) -> Result<(Vec<u8>, Vec<(Seen, Duration)>)> {
+        requests::check_items(queries.len(), "queries")?;
+        let answer = |index: usize| async move {
+            let item =
+                async { self.answer(Ask::in_query(&queries[index])?, terms, deadline, room).await };
+            (index, item.await)
+        };
+        let answers = futures::stream::iter(0..queries.len()).map(answer);
+        let mut items: Vec<_> = answers.buffer_unordered(MISSES_AT_ONCE).collect().await;
+        items.sort_unstable_by_key(|(index, _)| *index);
+
+        let (mut body, mut seen, mut room) = (Vec::new(), Vec::new(), room.load(Relaxed));
+        for (_, item) in items {
+            let item = item.unwrap_or_else(|error| {
+                let mut body = replies::error_body(error);
+                if body.len() > room {
+                    body = replies::error_body(replies::no_room());
+                }
+                room = room.saturating_sub(body.len());
+                Item { field: ERROR, body, seen: None }
+            });
+            wire::open(&mut body, 1, wire::delimited_len(item.body.len()));
+            wire::put_bytes(&mut body, item.field, &item.body);
+            seen.extend(item.seen);
+        }
+        Ok((body, seen))
+    }
+
+    /// The schema in the database, or the one held if no leader says in time.
+    async fn newest_schema(&self, deadline: Instant) -> Arc<Schema> {
+        let deadline = deadline.min(Instant::now() + SCHEMA_PATIENCE);
+        persist(deadline, || self.reload_schema(None))
+            .await
+            .unwrap_or_else(|_| self.schema.load_full())
+    }
+
+    async fn serve_write(
+        self: &Arc<Self>,
+        request: v1::WriteRequest,
+        context: &mut Context,
+    ) -> Result<Vec<u8>> {
+        context.token.merge_text(&request.token)?;
+        requests::check_items(request.mutations.len(), "mutations")?;
+        let unwrap = |item: v1::Mutation| {
+            let mut mutation =
+                item.mutation.ok_or_else(|| Error::invalid("a mutation is empty"))?;
+            match requests::take_terms(&mut mutation) == Default::default() {
+                true => Ok(mutation),
+                false => Err(Error::invalid(
+                    "token and request_id stand on the Write, not on its mutations",
+                )),
+            }
+        };
+        let mutations = request.mutations.into_iter().map(unwrap).collect::<Result<_>>()?;
+        let results = self.mutate(mutations, &request.request_id, context).await?;
+        let results = results.into_iter().map(|result| v1::MutationResult { result: Some(result) });
+        Ok(v1::WriteResponse { results: results.collect(), token: String::new() }.encode_to_vec())
+    }
+
+    async fn mutate(
+        self: &Arc<Self>,
+        mutations: Vec<mutation::Mutation>,
+        request_id: &str,
+        context: &mut Context,
+    ) -> Result<Vec<mutation_result::Result>> {
+        let mut schema = self.schema.load_full();
+        if !mutations.iter().all(|mutation| requests::has_types(&schema, mutation)) {
+            schema = Box::pin(self.newest_schema(context.deadline)).await;
+        }
+        let count = mutations.len();
+        let check = |(index, mutation)| {
+            requests::mutation(&schema, mutation).map_err(|error| error.of_mutation(index, count))
+        };
+        let mutations = mutations.into_iter().enumerate().map(check).collect::<Result<_>>()?;
+        let (mutations, answers) = self.commit(mutations, request_id, context).await?;
+
+        let is_new = |answer: &Answer| matches!(answer, Answer::ObjectUpdated(object) if schema.object(object.otype).is_none());
+        if answers.iter().any(is_new) {
+            schema = Box::pin(self.newest_schema(context.deadline)).await;
+        }
+        let result = |(mutation, answer)| replies::mutation_result(&schema, mutation, answer);
+        mutations.into_iter().zip(answers).map(result).collect()
+    }
+
+    async fn reserve_ids(
+        self: &Arc<Self>,
+        request: v1::ReserveIdsRequest,
+        context: &mut Context,
+    ) -> Result<Vec<u8>> {
+        context.token.merge_text(&request.token)?;
+        let (_, answers) = self
+            .commit(vec![requests::reservation(&request)?], &request.request_id, context)
+            .await?;
+        let [Answer::Ids(ids)] = &answers[..] else { return Err(mismatched()) };
+        let ids = ids.iter().map(|id| id.0).collect();
+        Ok(v1::ReserveIdsResponse { ids, token: String::new() }.encode_to_vec())
+    }
+
+    /// Gives the mutations back with their answers, because responses repeat parts of them.
+    async fn commit(
+        self: &Arc<Self>,
+        mutations: Vec<Mutation>,
+        request_id: &str,
+        context: &mut Context,
+    ) -> Result<(Vec<Mutation>, Vec<Answer>)> {
+        let write = Arc::new(Write { request: request_key(request_id)?, mutations });
+        let answers = self.write(&write, &mut context.token, context.deadline).await?;
+        Ok((Arc::unwrap_or_clone(write).mutations, answers))
+    }
+}

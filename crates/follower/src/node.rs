@@ -1,0 +1,145 @@
+//! The state of a follower that has met its cluster, and its way of asking leaders.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use taograph_cache::{Replica, Tier};
+use taograph_model::{
+    Declarations, Demand, Error, ErrorKind, Fetch, Fill, Layout, Position, Result, Schema, ShardId,
+    Token,
+};
+use taograph_proto::peer::{Request, Response, Welcome};
+use taograph_proto::{duration_to_proto, v1};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::following::Following;
+
+/// Memory for the calls that are waiting for a leader. Hits need none.
+const WAITING_BYTES: usize = 128 << 20;
+const CALL_BYTES: usize = 4 << 10;
+
+pub(crate) struct Node {
+    pub replica: Replica,
+    pub schema: ArcSwap<Schema>,
+    pub started: Instant,
+    shards: Box<[Following]>,
+    waiting: Semaphore,
+}
+
+/// The error for a leader that answers one kind of question with another kind of answer.
+pub(crate) fn mismatched() -> Error {
+    Error::internal("a leader broke the peer protocol")
+}
+
+impl Node {
+    pub fn new(welcome: &Welcome, cache_size: u64) -> Node {
+        Node {
+            replica: Replica::new(welcome.layout.clone(), cache_size),
+            schema: ArcSwap::new(welcome.schema.clone()),
+            started: Instant::now(),
+            shards: welcome.layout.shards().map(|_| Following::default()).collect(),
+            waiting: Semaphore::new(WAITING_BYTES),
+        }
+    }
+
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        self.replica.cache().layout()
+    }
+
+    #[inline]
+    pub fn shard(&self, shard: ShardId) -> &Following {
+        &self.shards[shard.index()]
+    }
+
+    #[inline]
+    pub fn position(&self, shard: ShardId) -> Position {
+        self.replica.cache().position(shard)
+    }
+
+    /// A token that has seen nothing.
+    pub fn new_token(&self) -> Token {
+        Token::new(self.layout().cluster)
+    }
+
+    /// Room for a call of `bytes` to wait in.
+    pub fn admit(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
+        let permit = self.waiting.try_acquire_many((CALL_BYTES + bytes).min(WAITING_BYTES) as u32);
+        permit.map_err(|_| Error::overloaded("too many calls are waiting for leaders"))
+    }
+
+    /// Reads the schema from the database, after applying `declared` if it is given.
+    pub async fn reload_schema(&self, declared: Option<Declarations>) -> Result<Arc<Schema>> {
+        match self.shard(ShardId(0)).ask(Request::Schema(declared)).await? {
+            Response::Schema(schema) => {
+                self.schema.store(schema.clone());
+                Ok(schema)
+            }
+            _ => Err(mismatched()),
+        }
+    }
+
+    pub fn status(&self, address: &str) -> v1::NodeStatus {
+        let now = self.arrival();
+        let replica = |shard: ShardId| v1::ReplicaStatus {
+            shard: shard.0.into(),
+            position: self.position(shard).0,
+            staleness: Some(duration_to_proto(self.shard(shard).staleness(now.since_start))),
+            outbox: 0,
+        };
+        self.replica.status(address, self.layout().shards().map(replica).collect())
+    }
+}
+
+impl Tier for Node {
+    fn replica(&self) -> &Replica {
+        &self.replica
+    }
+
+    async fn fetch(
+        self: &Arc<Self>,
+        shard: ShardId,
+        fetch: &Fetch,
+        demand: Demand,
+    ) -> Result<Fill> {
+        self.replica.count_fill();
+        match self.shard(shard).ask(Request::Fetch(fetch.clone(), demand)).await? {
+            Response::Fetch(fill) => Ok(Arc::unwrap_or_clone(fill)),
+            _ => Err(mismatched()),
+        }
+    }
+
+    async fn catch_up(self: &Arc<Self>, shard: ShardId, position: Position) -> Result<()> {
+        if self.position(shard) < position {
+            // Another leader may have written it, and this shard's leader not know yet.
+            self.shard(shard).hurry();
+            self.replica.reached(shard, position).await;
+        }
+        Ok(())
+    }
+}
+
+/// Repeats `attempt` while it is unavailable, and ends with its last error at `deadline`.
+pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(
+    deadline: Instant,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T> {
+    let mut last = None;
+    let attempts = async {
+        let mut pause = Duration::from_millis(1);
+        loop {
+            match attempt().await {
+                Err(error) if error.kind == ErrorKind::Unavailable => last = Some(error),
+                decided => return decided,
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+    };
+    let result = timeout_at(deadline, attempts).await;
+    result.unwrap_or_else(|_| {
+        Err(last.unwrap_or_else(|| Error::unavailable("no leader answered before the deadline")))
+    })
+}

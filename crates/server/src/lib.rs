@@ -1,0 +1,11 @@
+//! What both tiers need to listen, to stop, and to talk to each other.
+
+mod coalesced;
+mod link;
+mod listen;
+mod spool;
+
+pub use coalesced::Coalesced;
+pub use link::{Inbox, Link, SILENCE};
+pub use listen::{Health, ListenError, Listener, Server, endpoint, termination};
+pub use spool::Chunks;
