@@ -1,0 +1,65 @@
+//! How the program ends: a message on standard error, and a code that scripts can act on.
+
+use std::process::ExitCode;
+
+use taograph_model::{Error, ErrorKind};
+
+use crate::output::{self, Closed};
+
+const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+const NOT_FOUND: u8 = 3;
+const CONFLICT: u8 = 4;
+const UNAVAILABLE: u8 = 5;
+
+/// Reports a command line that did not parse, or prints the help that it asked for.
+pub fn usage(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() {
+        _ = error.print();
+        return ExitCode::SUCCESS;
+    }
+    // The parser repeats what it did not understand, which may be a URL with a password.
+    let given = std::env::args_os().chain(std::env::vars_os().map(|(_, value)| value));
+    let mut message = error.render().to_string();
+    for text in given {
+        if let Some((_, rest)) = text.to_string_lossy().split_once("://")
+            && rest.contains(['@', '?'])
+        {
+            // A flag that takes a list repeats only up to the first comma.
+            let first = rest.split(',').next().unwrap_or(rest);
+            for secret in [rest, first] {
+                message = message.replace(&format!("://{secret}"), "://...");
+            }
+        }
+    }
+    output::note(message.trim_end());
+    ExitCode::from(USAGE)
+}
+
+/// Reports a command that failed.
+pub fn failure(error: &anyhow::Error) -> ExitCode {
+    if error.is::<Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    // Many errors end with the words of their source.
+    let mut message = String::from("error");
+    for cause in error.chain().map(|cause| cause.to_string()) {
+        if !message.contains(&cause) {
+            message = format!("{message}: {}", cause.trim_end());
+        }
+    }
+    output::note(&message);
+
+    let cause = error.downcast_ref::<Error>();
+    if cause.is_some_and(|cause| cause.may_have_applied) {
+        output::note("The write may still have been applied: read to find out, or repeat it.");
+    }
+    ExitCode::from(match cause.map(|cause| cause.kind) {
+        Some(ErrorKind::NotFound) => NOT_FOUND,
+        Some(ErrorKind::AlreadyExists | ErrorKind::CheckFailed | ErrorKind::SchemaConflict) => {
+            CONFLICT
+        }
+        Some(ErrorKind::Unavailable | ErrorKind::Overloaded) => UNAVAILABLE,
+        _ => FAILED,
+    })
+}

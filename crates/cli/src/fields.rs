@@ -1,0 +1,73 @@
+//! Fields on the command line and in output. Their JSON is that of the `data` columns.
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value as Json, json};
+use taograph_model::{Fields, Value};
+
+use crate::import::typed;
+use crate::output::quoted;
+
+/// One field that was given on the command line.
+pub type Field = (String, Value);
+
+/// Reads `name=text`, typed as a cell of an imported file is, or `name:=JSON`.
+pub fn parse(argument: &str) -> Result<Field> {
+    let (name, text) = argument.split_once('=').context("write name=value")?;
+    let (name, value) = match name.strip_suffix(':') {
+        Some(name) => (name, from_json(text)?),
+        None => (name, typed(text)),
+    };
+    ensure!(!name.is_empty(), "write name=value");
+    Ok((name.to_owned(), value))
+}
+
+fn from_json(text: &str) -> Result<Value> {
+    let advice = r#"after := write a JSON string, number or boolean, or {"base64": "..."}"#;
+    Ok(match serde_json::from_str(text).context(advice)? {
+        Json::String(text) => Value::String(text),
+        Json::Bool(flag) => Value::Bool(flag),
+        Json::Number(_) if text.contains(['.', 'e', 'E']) => Value::Double(text.trim().parse()?),
+        Json::Number(_) => Value::Int(text.trim().parse()?),
+        Json::Object(members) if members.len() == 1 => {
+            let encoded = members.get("base64").and_then(Json::as_str).context(advice)?;
+            Value::Bytes(BASE64_STANDARD.decode(encoded)?)
+        }
+        _ => bail!(advice),
+    })
+}
+
+/// Gathers the fields of one command, each of which may be given once.
+pub fn gather(given: Vec<Field>) -> Result<Fields> {
+    let mut fields = Fields::default();
+    for (name, value) in given {
+        ensure!(!fields.contains_key(&name), "field {} is given twice", quoted(&name));
+        fields.insert(name, value);
+    }
+    Ok(fields)
+}
+
+fn value_to_json(value: &Value) -> Json {
+    match value {
+        Value::String(text) => json!(text),
+        Value::Int(number) => json!(number),
+        Value::Double(number) => json!(number),
+        Value::Bool(flag) => json!(flag),
+        Value::Bytes(bytes) => json!({"base64": BASE64_STANDARD.encode(bytes)}),
+    }
+}
+
+/// Fields for scripts.
+pub fn to_json(fields: &Fields) -> Json {
+    fields.iter().map(|(name, value)| (name.clone(), value_to_json(value))).collect()
+}
+
+/// Fields for people, as in `age=36 name="Ada"`.
+pub fn to_words(fields: &Fields) -> String {
+    let word = |(name, value): (&String, &Value)| {
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        let name = if is_plain { name.clone() } else { json!(name).to_string() };
+        format!("{name}={}", value_to_json(value))
+    };
+    fields.iter().map(word).collect::<Vec<_>>().join(" ")
+}

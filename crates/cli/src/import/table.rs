@@ -1,0 +1,85 @@
+//! A file that has been checked from end to end, and its rows as edges or objects.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::ProgressBar;
+use taograph_model::limits;
+
+use super::file::{Input, Row};
+use super::shape::{Reading, Record, Shape};
+
+/// A file in which every row is good.
+pub struct Table {
+    input: Input,
+    pub shape: Shape,
+    pub rows: u64,
+}
+
+/// Collects the first few bad rows, and counts them all.
+#[derive(Default)]
+pub struct BadRows {
+    shown: String,
+    count: u64,
+}
+
+impl BadRows {
+    const SHOWN: u64 = 10;
+
+    pub fn add(&mut self, line: u64, cause: &anyhow::Error) {
+        self.count += 1;
+        if self.count <= Self::SHOWN {
+            self.shown += &format!("\n  line {line}: {cause:#}");
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let BadRows { shown, count } = self;
+        match count {
+            0 => Ok(()),
+            1 => bail!("1 bad row, so nothing was written:{shown}"),
+            2..=Self::SHOWN => bail!("{count} bad rows, so nothing was written:{shown}"),
+            _ => bail!("{count} bad rows, so nothing was written. The first are:{shown}"),
+        }
+    }
+}
+
+impl Table {
+    /// Reads all of `path`, to learn the types of its columns and to find every bad row.
+    pub fn check(path: &Path, reading: Reading, progress: ProgressBar) -> Result<Table> {
+        let mut input = Input::open(path)?;
+        let mut shape = Shape::of(&mut input, reading)?;
+        let (mut bad, mut rows, mut largest) = (BadRows::default(), 0, 0);
+        let mut pass = shape.columns.data_rows(&mut input)?;
+        while let Some(row) = pass.next()? {
+            rows += 1;
+            largest = largest.max(row.bytes());
+            shape.observe(row).unwrap_or_else(|cause| bad.add(row.line, &cause));
+            if rows % 4096 == 0 {
+                progress.set_position(rows);
+            }
+        }
+        bad.finish()?;
+        ensure!(rows > 0, "the file has a header but no rows");
+        shape.check_columns()?;
+
+        // A row's exact size depends on the columns' types, which are known only now.
+        let overhead: usize = shape.fields.iter().map(|field| field.name.len() + 8).sum();
+        if largest + overhead > limits::EDGE_BYTES {
+            let (mut bad, mut pass) = (BadRows::default(), shape.columns.data_rows(&mut input)?);
+            while let Some(row) = pass.next()? {
+                shape.check_size(row).unwrap_or_else(|cause| bad.add(row.line, &cause));
+            }
+            bad.finish()?;
+        }
+        Ok(Table { input, shape, rows })
+    }
+
+    /// Reads the file again, from its first row.
+    pub fn records(&mut self) -> Result<impl Iterator<Item = Result<Record>>> {
+        let shape = &self.shape;
+        let mut pass = shape.columns.data_rows(&mut self.input)?;
+        let record = |row: &Row| shape.record(row).with_context(|| format!("line {}", row.line));
+        Ok(std::iter::from_fn(move || pass.next().transpose().map(|row| record(row?))))
+    }
+}

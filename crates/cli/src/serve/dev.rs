@@ -1,0 +1,134 @@
+//! `taograph dev`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::builder::BoolishValueParser;
+use clap::{Args, value_parser};
+use futures::future::join_all;
+use taograph_client::Client;
+use taograph_follower::Follower;
+use taograph_leader::{Databases, Leader};
+use taograph_server::Listener;
+
+use super::flags::{LeaderFlags, NodeFlags, ShapeFlags};
+use super::node::serve;
+use super::sample;
+use crate::{output, settings};
+
+/// Where clients look for a follower, unless told otherwise.
+pub const DEFAULT_PORT: u16 = 7700;
+const DEFAULT_DATA: &str = "taograph-data";
+
+const EXAMPLES: &str = "\
+Examples:
+  taograph dev
+  taograph dev --schema schema.toml --data ~/graph
+  taograph dev --db postgres://app@localhost/app --shards 4 --leaders 2 --followers 3";
+
+/// Run a whole cluster in one process, on loopback, with its data in SQLite
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Dev {
+    /// The folder of the SQLite file [default: ./taograph-data]
+    #[arg(long, value_name = "DIR", env = "TAOGRAPH_DATA", conflicts_with = "db")]
+    data: Option<PathBuf>,
+    /// Keep the data in this database instead: postgres://, mysql:// or sqlite://
+    #[arg(long, value_name = "URL", env = "TAOGRAPH_DB", hide_env_values = true)]
+    db: Vec<String>,
+    #[command(flatten)]
+    shape: ShapeFlags,
+    /// The number of leaders
+    #[arg(long, value_name = "N", default_value_t = 1, env = "TAOGRAPH_LEADERS")]
+    #[arg(value_parser = value_parser!(u16).range(1..=32))]
+    leaders: u16,
+    /// The number of followers
+    #[arg(long, value_name = "N", default_value_t = 2, env = "TAOGRAPH_FOLLOWERS")]
+    #[arg(value_parser = value_parser!(u16).range(1..=32))]
+    followers: u16,
+    /// The first follower's port; the others take the next. 0 takes free ports
+    #[arg(long, default_value_t = DEFAULT_PORT, env = "TAOGRAPH_PORT")]
+    port: u16,
+    /// Start with no sample graph
+    #[arg(long, env = "TAOGRAPH_EMPTY", value_parser = BoolishValueParser::new())]
+    empty: bool,
+    #[command(flatten)]
+    leader: LeaderFlags,
+    #[command(flatten)]
+    node: NodeFlags,
+}
+
+struct Nodes {
+    leaders: Vec<Leader>,
+    followers: Vec<Follower>,
+}
+
+impl Dev {
+    pub async fn run(self) -> Result<()> {
+        self.node.start_logging();
+        let stop = async |Nodes { leaders, followers }| {
+            join_all(followers.into_iter().map(Follower::stop)).await;
+            join_all(leaders.into_iter().map(Leader::stop)).await;
+        };
+        serve(self.start(), stop).await
+    }
+
+    async fn start(&self) -> Result<Nodes> {
+        // What is most likely to fail comes before anything is created.
+        let schema = self.shape.read_schema()?;
+        let listeners = self.bind().await.context("choose other ports with --port")?;
+        let addresses: Vec<_> = listeners.iter().map(Listener::address).collect();
+
+        let (urls, place) = self.storage()?;
+        let databases = Databases::open(&urls).await?;
+        let is_new = databases.init(self.shape.shards.into(), schema.as_ref()).await?;
+        let (mut leaders, mut leader_addresses) = (Vec::new(), Vec::new());
+        for _ in 0..self.leaders {
+            let listener = Listener::bind("127.0.0.1:0").await?;
+            leader_addresses.push(listener.address().to_string());
+            let config = self.leader.config(&self.node, None);
+            leaders.push(Leader::start(databases.clone(), config, listener).await?);
+        }
+        let start =
+            |listener| Follower::start(self.node.follower(leader_addresses.clone()), listener);
+        let followers: Vec<Follower> = listeners.into_iter().map(start).collect();
+        join_all(followers.iter().map(Follower::ready)).await;
+
+        let client = Client::connect(&addresses[..1]).await?;
+        if is_new && !self.empty && schema.is_none() && self.db.is_empty() {
+            sample::create(&client).await?;
+        }
+        let commands = sample::suggestions(&client, addresses[0], addresses[addresses.len() - 1]);
+        let listening = addresses.iter().map(|at| format!("follower listening on {at}\n"));
+        output::announce(&format!(
+            "{}\nThe data is in {place}. In another terminal, try:\n\n{}\nReady. Ctrl-C stops it.",
+            listening.collect::<String>(),
+            commands.await?,
+        ));
+        Ok(Nodes { leaders, followers })
+    }
+
+    async fn bind(&self) -> Result<Vec<Listener>> {
+        let mut listeners = Vec::new();
+        for follower in 0..self.followers {
+            let step = if self.port == 0 { 0 } else { follower };
+            let port = self.port.checked_add(step).context("ports end at 65535")?;
+            listeners.push(Listener::bind(&format!("127.0.0.1:{port}")).await?);
+        }
+        Ok(listeners)
+    }
+
+    /// The databases' URLs, and where they are in words that hold no password.
+    fn storage(&self) -> Result<(Vec<String>, String)> {
+        if !self.db.is_empty() {
+            return Ok((settings::split_urls(&self.db), "the database of --db".to_owned()));
+        }
+        let folder = self.data.clone().unwrap_or_else(|| DEFAULT_DATA.into());
+        let failed =
+            || format!("cannot keep data in {}; choose a folder with --data", folder.display());
+        std::fs::create_dir_all(&folder).with_context(failed)?;
+        let file = std::fs::canonicalize(&folder).with_context(failed)?.join("taograph.db");
+        let url = url::Url::from_file_path(&file).ok().with_context(failed)?;
+        Ok((vec![format!("sqlite://{}", url.path())], file.display().to_string()))
+    }
+}

@@ -1,0 +1,11 @@
+//! The commands that run servers or prepare their databases.
+
+mod dev;
+mod flags;
+mod init;
+mod node;
+mod sample;
+
+pub use dev::Dev;
+pub use init::Init;
+pub use node::{RunFollower, RunLeader};
