@@ -1,7 +1,6 @@
 //! Why the store failed, by what its caller should do next.
 
-use sqlx::error::DatabaseError;
-use sqlx::mysql::MySqlDatabaseError;
+use sqlx::error::{DatabaseError, ErrorKind};
 use taograph_model::Error;
 
 /// The result of a call on the store.
@@ -30,13 +29,12 @@ pub enum StoreError {
     Request(#[from] Error),
 }
 
-/// What MySQL says when a script finds a shard at another position, and so sets it to NULL.
-const MYSQL_NULL_IN_COLUMN: u16 = 1048;
-
 fn is_conflict(error: &dyn DatabaseError) -> bool {
-    let mysql = error.try_downcast_ref::<MySqlDatabaseError>().map(MySqlDatabaseError::number);
+    // A script that finds its shard at another position sets the position to NULL.
+    let has_moved =
+        error.kind() == ErrorKind::NotNullViolation && error.message().contains("position");
     let deadlock = matches!(error.code().as_deref(), Some("40001" | "40P01"));
-    mysql == Some(MYSQL_NULL_IN_COLUMN) || deadlock || error.is_unique_violation()
+    has_moved || deadlock || error.is_unique_violation()
 }
 
 /// Bad data, a broken constraint, or an exception that a trigger raised.
@@ -46,7 +44,7 @@ fn is_refusal(error: &dyn DatabaseError) -> bool {
     let class = code.get(..2).filter(|_| code.len() == 5);
     matches!(class, Some("22" | "23" | "45" | "P0"))
         || code == SQLITE_TRIGGER
-        || error.kind() != sqlx::error::ErrorKind::Other
+        || error.kind() != ErrorKind::Other
 }
 
 impl From<sqlx::Error> for StoreError {
