@@ -49,7 +49,8 @@ use report::Report;
 const WRITE_SHARES: [f64; 14] =
     [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.3, 0.3, 0.3, 0.3, 0.6, 0.6, 0.9, 0.9];
 const TIME_TO_SETTLE: Duration = Duration::from_secs(120);
-/// An entry that expired would heal by itself, and hide what broke it.
+/// A TTL or a sweep would heal an entry that has gone wrong, and hide what broke it.
+const NO_SWEEPS: [&str; 1] = ["--reconcile-every=off"];
 const NO_EXPIRY: [&str; 2] = ["--ttl=24h", "--absent-ttl=24h"];
 
 /// Runs the check, prints its findings, and fails if a promise was broken.
@@ -84,8 +85,12 @@ pub async fn run(options: Options) -> Result<()> {
         builder = builder.binary(binary);
     }
     if options.faults > 0 {
-        let mut rig =
-            Rig::start(builder.clone().proxied().leader_flags(NO_EXPIRY), &servers).await?;
+        let unhealing = builder
+            .clone()
+            .leader_flags(NO_EXPIRY)
+            .leader_flags(NO_SWEEPS)
+            .follower_flags(NO_SWEEPS);
+        let mut rig = Rig::start(unhealing.proxied(), &servers).await?;
         let outcome = check(&rig, &mut ours, &layout, &kinds, options.faults, seed).await;
         rig.conclude(outcome, seed)?;
     }

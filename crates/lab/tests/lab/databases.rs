@@ -42,10 +42,7 @@ async fn a_scratch_database_goes_with_its_value() -> Result<()> {
 
 #[tokio::test]
 async fn a_local_server_keeps_its_commits_through_a_crash() -> Result<()> {
-    let under_test = |engine: &Engine| {
-        std::env::var_os(engine.test_variable()).is_some() && engine.find().is_some()
-    };
-    for engine in Engine::ALL.into_iter().filter(under_test) {
+    for engine in Engine::ALL.into_iter().filter(|engine| crate::may_start(*engine)) {
         let mut server = LocalServer::start(engine).await?;
         let database = server.server().scratch().await?;
         database.execute("CREATE TABLE t (n INT); INSERT INTO t VALUES (7)").await?;

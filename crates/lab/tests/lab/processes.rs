@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use taograph_lab::{Port, Process, Signal, wait_until};
+use taograph_lab::{Engine, Port, Process, Signal, wait_until};
 use tokio::net::{TcpListener, TcpStream};
 
 fn shell(script: &str) -> Command {
@@ -35,9 +35,7 @@ async fn a_busy_process_is_measured_and_dies_with_its_value() -> Result<()> {
 
 #[tokio::test]
 async fn a_server_dies_with_a_parent_that_is_killed() -> Result<()> {
-    if std::env::var_os("TAOGRAPH_TEST_POSTGRES").is_none()
-        || taograph_lab::Engine::Postgres.find().is_none()
-    {
+    if !crate::may_start(Engine::Postgres) {
         return Ok(());
     }
     let folder = tempfile::tempdir()?;

@@ -1,4 +1,4 @@
-# Installs the programs that tests and linters need. Sourced by tests/run and .ci/run.
+# What the test scripts share: installing the programs that they need, and building ours.
 
 # Where micromamba installs, one folder a package.
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/taograph
@@ -43,4 +43,13 @@ need() {
     if [[ $debian != - ]]; then echo "    sudo apt-get install $debian" >&2; fi
     if [[ $conda != - ]]; then echo "    micromamba create -p $tools/$conda -c conda-forge $conda" >&2; fi
     return 1
+}
+
+# Builds all that the tests use, and puts taograph and taograph-lab first on PATH.
+build() {
+    cargo build --locked --workspace --all-targets
+    local metadata
+    metadata=$(cargo metadata --no-deps --format-version 1)
+    metadata=${metadata#*'"target_directory":"'}
+    PATH=${metadata%%'"'*}/debug:$PATH
 }
