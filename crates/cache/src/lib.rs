@@ -27,6 +27,7 @@ mod list;
 mod list_builder;
 mod lookup;
 mod replica;
+mod sweep;
 mod table;
 mod tier;
 
@@ -38,5 +39,6 @@ pub use list::FIRST_PREFIX;
 pub use list_builder::ListBuilder;
 pub use lookup::Hit;
 pub use replica::Replica;
+pub use sweep::sweep_cache;
 pub use table::Usage;
 pub use tier::Tier;

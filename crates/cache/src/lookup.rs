@@ -102,11 +102,29 @@ impl Cache {
         self.table.stripe_count()
     }
 
-    /// For each live entry in one part of the cache, its key and the fetch that rereads it.
-    pub fn refills(&self, part: usize, now: Moment) -> Vec<(Key, Fetch)> {
+    /// The `most` least keys above `after` that live in one part of the cache, in order, each with
+    /// the fetch that rereads it.
+    pub fn refills(
+        &self,
+        part: usize,
+        after: Option<Key>,
+        most: usize,
+        now: Moment,
+    ) -> Vec<(Key, Fetch)> {
         let stripe = self.table.read(part);
-        let live = stripe.iter().filter(|(_, held)| !held.expiry.has_passed(now));
-        live.map(|(key, held)| (key, entry::refill(key, &held.bytes))).collect()
+        let live =
+            stripe.iter().filter(|(key, held)| Some(*key) > after && !held.expiry.has_passed(now));
+        let mut keys: Vec<Key> = live.map(|(key, _)| key).collect();
+        drop(stripe);
+        if keys.len() > most {
+            keys.select_nth_unstable(most);
+            keys.truncate(most);
+        }
+        keys.sort_unstable();
+        let stripe = self.table.read(part);
+        let refill =
+            |key| (key, entry::refill(key, stripe.peek(key).map_or(&[], |held| &held.bytes)));
+        keys.into_iter().map(refill).collect()
     }
 
     /// Runs `read` on the entry of `key`, if it lives beyond `now`, and on its position.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use dashmap::Entry::{Occupied, Vacant};
 use futures::FutureExt;
 use futures::channel::oneshot;
-use taograph_model::{Demand, Error, Fetch, Fill, Position, Result, ShardId, limits};
+use taograph_model::{Demand, Error, Fetch, Fill, Key, Position, Result, ShardId, limits};
 use tokio::time::{Instant, timeout};
 
 use crate::replica::Flight;
@@ -35,6 +35,13 @@ pub trait Tier: Send + Sync + Sized + 'static {
         shard: ShardId,
         position: Position,
     ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Has every cache drop `keys`, and returns the position of the record that says so.
+    fn invalidate(
+        &self,
+        shard: ShardId,
+        keys: Vec<Key>,
+    ) -> impl Future<Output = Result<Position>> + Send;
 
     /// Answers `fetch` at `demand.need` or later, which the replica must have reached, and holds
     /// what can be held of the answer. The replica has reached the answer's position too.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::BoxStream;
 use taograph_model::{Declarations, Result, Schema, ShardId};
@@ -10,11 +11,14 @@ use taograph_proto::server::admin_service_server::AdminService;
 use taograph_proto::status::to_status;
 use taograph_proto::v1;
 use taograph_server::SILENCE;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use crate::graph::deadline_of;
 use crate::node::{Node, persist};
+use crate::reconcile;
 use crate::upstream::{Route, Upstream};
 
 pub(crate) struct Admin(pub Arc<Upstream>);
@@ -116,8 +120,16 @@ impl AdminService for Admin {
 
     async fn reconcile(
         &self,
-        _: Request<v1::ReconcileRequest>,
+        request: Request<v1::ReconcileRequest>,
     ) -> Result<Response<Self::ReconcileStream>, Status> {
-        Err(Status::unimplemented("this version has no sweeps"))
+        let node = self.0.node_by(deadline_of(request.metadata())).await.map_err(to_status)?;
+        let (reports, received) = mpsc::channel(16);
+        self.0.spawn(reconcile::run(
+            self.0.clone(),
+            node.clone(),
+            request.get_ref().dry_run,
+            reports,
+        ));
+        Ok(Response::new(ReceiverStream::new(received).map(Ok).boxed()))
     }
 }

@@ -15,6 +15,7 @@ mod graph;
 mod node;
 mod pipeline;
 mod reads;
+mod reconcile;
 mod replies;
 mod requests;
 mod upstream;

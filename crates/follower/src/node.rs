@@ -6,8 +6,8 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use taograph_cache::{Replica, Tier};
 use taograph_model::{
-    Declarations, Demand, Error, ErrorKind, Fetch, Fill, Layout, Position, Result, Schema, ShardId,
-    Token,
+    Declarations, Demand, Error, ErrorKind, Fetch, Fill, Key, Layout, Position, Result, Schema,
+    ShardId, Token,
 };
 use taograph_proto::peer::{Request, Response, Welcome};
 use taograph_proto::{duration_to_proto, v1};
@@ -118,6 +118,13 @@ impl Tier for Node {
             self.replica.reached(shard, position).await;
         }
         Ok(())
+    }
+
+    async fn invalidate(&self, shard: ShardId, keys: Vec<Key>) -> Result<Position> {
+        match self.shard(shard).ask(Request::Invalidate(shard, keys)).await? {
+            Response::Invalidate(position) => Ok(position),
+            _ => Err(mismatched()),
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::metadata::MetadataValue;
 
 use crate::node::Node;
-use crate::{Config, following};
+use crate::{Config, following, reconcile};
 
 /// A new attempt starts this often while older ones hang, so that a healed network is found at once.
 const REDIAL: Duration = Duration::from_millis(200);
@@ -247,6 +247,9 @@ impl Upstream {
                 for shard in node.layout().shards() {
                     self.spawn(following::follow(node.clone(), self.view.subscribe(), shard));
                 }
+                if let Some(period) = self.config.reconcile_every {
+                    self.spawn(reconcile::sweep_every(node, period));
+                }
             }
         }
         self.node.get().filter(|node| *node.layout() == *welcome.layout)
@@ -258,6 +261,9 @@ impl Upstream {
                 node: Some(self.id),
                 status: node.status(&self.address),
             }])),
+            Request::Sweep { step, dry_run, .. } => {
+                Ok(Response::Sweep(node.sweep(step, dry_run).await?))
+            }
             _ => Err(Error::internal("only a leader can answer that")),
         }
     }

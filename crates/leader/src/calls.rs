@@ -1,13 +1,15 @@
 //! Answers what followers ask.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use taograph_cache::Tier;
 use taograph_model::{
-    Demand, Error, ErrorKind, Fetch, Fill, Mutation, Result, Schema, ShardId, Write, limits,
+    Declarations, Demand, Error, ErrorKind, Fetch, Fill, Mutation, Result, Schema, ShardId, Write,
+    limits,
 };
-use taograph_proto::peer::{NodeReport, Request, Response, Written};
+use taograph_proto::peer::{NodeId, NodeReport, Request, Response, SweepStep, Written};
 use taograph_proto::v1;
 use taograph_server::SILENCE;
 use tokio::time::timeout;
@@ -16,45 +18,67 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::node::Node;
 use crate::plan::Task;
 
+/// A step of a sweep counts a whole list, however long.
+const SWEEP_STEP: Duration = Duration::from_mins(10);
+
 impl Node {
     pub async fn answer(self: &Arc<Self>, request: Request) -> Result<Response> {
+        let is_sweep = matches!(request, Request::Sweep { .. });
+        let patience = if is_sweep { SWEEP_STEP } else { limits::DEFAULT_DEADLINE };
+        // Boxed where rare, so that the tasks of fills and writes stay small.
         let answer = async {
             Ok(match request {
-                Request::Confirm { shard, known } => {
-                    Response::Confirm(self.confirm(self.known(shard)?, known).await?)
-                }
                 Request::Fetch(fetch, demand) => {
                     Response::Fetch(self.answer_fetch(&fetch, demand).await?)
                 }
                 Request::Write(write) => Response::Write(self.write(write).await?),
-                rare => return Box::pin(self.answer_rare(rare)).await,
+                Request::Confirm { shard, known } => {
+                    Response::Confirm(Box::pin(self.confirm(self.known(shard)?, known)).await?)
+                }
+                Request::Schema(declared) => {
+                    Response::Schema(Box::pin(self.apply_schema(declared)).await?)
+                }
+                Request::Status => Response::Status(Box::pin(self.status()).await),
+                Request::Invalidate(shard, keys) => {
+                    Response::Invalidate(self.invalidate(self.known(shard)?, keys).await?)
+                }
+                Request::Sweep { on, step, dry_run } => {
+                    Box::pin(self.sweep_on(on, step, dry_run)).await?
+                }
             })
         };
         // The follower asks again if its own caller is still waiting.
         let late =
             |_| Err(Error::unavailable("the leader got no answer from the database in time"));
-        timeout(limits::DEFAULT_DEADLINE, answer).await.unwrap_or_else(late)
+        timeout(patience, answer).await.unwrap_or_else(late)
     }
 
-    /// Kept apart and boxed, so that the tasks of fills and writes stay small.
-    async fn answer_rare(self: &Arc<Self>, request: Request) -> Result<Response> {
-        Ok(match request {
-            Request::Schema(declared) => {
-                if let Some(declared) = declared {
-                    self.cluster.first().writer().await?.apply_schema(&declared).await?;
-                }
-                Response::Schema(self.reload_schema().await?)
-            }
-            Request::Invalidate(shard, mut keys) => {
-                keys.retain(|key| self.layout().shard_of(key.id()) == shard);
-                self.shard(self.known(shard)?).committer.invalidate(shard, keys).await?;
-                Response::Invalidate
-            }
-            _ => Response::Status(self.status().await),
-        })
+    async fn apply_schema(&self, declared: Option<Declarations>) -> Result<Arc<Schema>> {
+        if let Some(declared) = declared {
+            self.cluster.first().writer().await?.apply_schema(&declared).await?;
+        }
+        self.reload_schema().await
     }
 
-    fn known(&self, shard: ShardId) -> Result<ShardId> {
+    async fn sweep_on(
+        self: &Arc<Self>,
+        on: Option<NodeId>,
+        step: SweepStep,
+        dry_run: bool,
+    ) -> Result<Response> {
+        if let Some(id) = on {
+            let gone = || Error::unavailable("the follower has lost its link");
+            let link = self.followers.get(&id).ok_or_else(gone)?.link.clone();
+            return link.call(Request::Sweep { on, step, dry_run }).await;
+        }
+        if step == SweepStep::CACHE && !dry_run {
+            self.existence.discard();
+        }
+        Ok(Response::Sweep(self.sweep(step, dry_run).await?))
+    }
+
+    /// `shard`, which another node named, if there is such a one.
+    pub fn known(&self, shard: ShardId) -> Result<ShardId> {
         let unknown = || Error::internal(format!("this cluster has no shard {shard}"));
         self.layout().has(shard).then_some(shard).ok_or_else(unknown)
     }

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use taograph_model::{Error, Key, Outcome, Position, Result, ShardId};
+use taograph_model::{Error, Outcome, Position, Result, ShardId};
 use taograph_store::{ShardRow, StoreError};
 use tokio::sync::{Mutex, MutexGuard, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
-use crate::ids::Allocator;
+use crate::ids::{self, Allocator};
 use crate::node::Node;
 use crate::plan::{self, Plan, Step, Task};
 
@@ -81,11 +81,6 @@ impl Committer {
         let step = Step { task, homes, fresh_ids: Vec::new() };
         let _ = self.jobs.send(Job { step, weight, done: Some(done), _room: room });
         answer.await.unwrap_or_else(|_| Err(Error::unavailable("the leader is stopping")))
-    }
-
-    /// Has every cache drop `keys`.
-    pub async fn invalidate(&self, shard: ShardId, keys: Vec<Key>) -> Result<()> {
-        self.submit(Task::Invalidate(shard, keys), vec![shard]).await.map(drop)
     }
 
     /// Moves the shard's position on, soon.
@@ -180,7 +175,7 @@ async fn commit(node: &Arc<Node>, batch: &mut [Job]) -> Result<Plan, StoreError>
     Ok(plan)
 }
 
-/// Reads, plans and stores once. `None` if the ids that were tried are not free.
+/// Reads, plans and stores once. `None` if the read shows the batch's ids or repairs out of date.
 async fn attempt(
     node: &Node,
     homes: &[ShardId],
@@ -189,13 +184,13 @@ async fn attempt(
 ) -> Result<Option<Plan>, StoreError> {
     let (schema, layout, database) =
         (node.schema(), node.layout(), node.cluster.database(homes[0]));
+    for job in batch.iter_mut() {
+        if let Task::Repair(repairs) = &mut job.step.task {
+            Box::pin(node.drop_overtaken(repairs)).await?;
+        }
+    }
     let mut allocators = turns.iter_mut().map(|(&home, turn)| (home, &mut turn.ids)).collect();
-    crate::ids::propose(
-        &schema,
-        layout,
-        &mut allocators,
-        batch.iter_mut().map(|job| &mut job.step),
-    );
+    ids::propose(&schema, layout, &mut allocators, batch.iter_mut().map(|job| &mut job.step));
     let steps = || batch.iter().map(|job| &job.step);
     let wanted = plan::wanted_by(&schema, layout, homes, steps());
     let floor = homes.iter().map(|&home| node.floor(home)).max().unwrap_or_default();
@@ -207,7 +202,8 @@ async fn attempt(
     let mut snapshot = session.read(&wanted).await?;
     snapshot.shards.iter().try_for_each(|(&home, row)| node.check_row(home, row, Position(0)))?;
     let mut allocators = turns.iter_mut().map(|(&home, turn)| (home, &mut turn.ids)).collect();
-    if !crate::ids::settle(&mut allocators, steps(), &mut snapshot) {
+    let is_behind = |step: &Step| matches!(&step.task, Task::Repair(repairs) if repairs.as_of != snapshot.shards[&repairs.home].position);
+    if steps().any(is_behind) || !ids::settle(&mut allocators, steps(), &mut snapshot) {
         return session.rollback().await.map(|()| None);
     }
 

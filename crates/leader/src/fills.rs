@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use taograph_cache::{FIRST_PREFIX, Replica, Tier};
-use taograph_model::{Demand, Error, Fetch, Fill, ListKey, Position, Range, Result, ShardId};
+use taograph_model::{Demand, Error, Fetch, Fill, Key, ListKey, Position, Range, Result, ShardId};
 use taograph_store::{ListPage, ShardRow, Snapshot, StoreError, Wanted};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::node::Node;
+use crate::plan::Task;
 use crate::rows::{self, Content};
 
 /// Statements in flight for short reads. With more, each would carry fewer keys.
@@ -51,6 +52,12 @@ impl Tier for Node {
         fetch: &Fetch,
         demand: Demand,
     ) -> Result<Fill> {
+        if let (&Fetch::Object(id), false) = (fetch, demand.bypass)
+            && let position = self.position(shard)
+            && self.existence.denies(shard, id)
+        {
+            return self.fill_of(position, rows::object(id, None)?).await;
+        }
         self.replica.count_fill();
         let (row, content) = match *fetch {
             Fetch::Prefix(list, limit) if limit > FIRST_PREFIX => {
@@ -74,6 +81,13 @@ impl Tier for Node {
 
     async fn catch_up(self: &Arc<Self>, shard: ShardId, position: Position) -> Result<()> {
         self.advance(shard, position).await
+    }
+
+    async fn invalidate(&self, shard: ShardId, mut keys: Vec<Key>) -> Result<Position> {
+        keys.retain(|key| self.layout().shard_of(key.id()) == shard);
+        let done =
+            self.shard(shard).committer.submit(Task::Invalidate(shard, keys), vec![shard]).await?;
+        Ok(done.shards[&shard].position)
     }
 }
 

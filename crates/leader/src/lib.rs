@@ -7,11 +7,12 @@
 //! A write goes through [`service`] to its shard's [`committer`], which reads the rows of a whole
 //! batch, has [`plan`] decide, and stores the result. The record reaches the cache through [`log`]
 //! and the followers through [`stream`]. An inverse on another shard is carried by the [`outbox`].
-//! A miss goes to [`fills`]. Whatever runs on a timer is in [`chores`].
+//! A miss goes to [`fills`]. Whatever runs on a timer is in [`chores`] and [`sweeps`].
 
 mod calls;
 mod chores;
 mod committer;
+mod existence;
 mod fills;
 mod ids;
 mod log;
@@ -21,6 +22,7 @@ mod plan;
 mod rows;
 mod service;
 mod stream;
+mod sweeps;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,6 +96,7 @@ impl Leader {
         let tasks = node.stopped.clone().drop_guard();
         chores::renew_lease(&node).await?;
         chores::start(&node);
+        sweeps::start(&node);
 
         let service = PeerServiceServer::new(service::Peers(node.clone()));
         let server = listener.serve(Routes::new(service), &[]).await;

@@ -43,9 +43,7 @@ impl Node {
     /// The row of `shard`, by a query sent after this call.
     pub async fn read_shard_row(&self, shard: ShardId) -> Result<ShardRow> {
         let read = async {
-            let layout = self.layout();
-            let beside = |&other: &ShardId| layout.database_of(other) == layout.database_of(shard);
-            let shards = layout.shards().filter(beside).collect();
+            let shards = self.layout().shards_beside(shard);
             let wanted = Wanted { shards, most_bytes: usize::MAX, ..Wanted::default() };
             Ok(Arc::new(self.cluster.database(shard).reader().await?.read(&wanted).await?.shards))
         };
@@ -143,10 +141,11 @@ impl Node {
     }
 
     fn apply(&self, shard: ShardId, record: Arc<Record>) -> Applied {
+        self.existence.hear(shard, &record);
         self.replica.apply(shard, record)
     }
 
     fn restart(&self, shard: ShardId, position: Position) {
-        self.replica.restart(shard, position);
+        self.existence.across_break(shard, || self.replica.restart(shard, position));
     }
 }

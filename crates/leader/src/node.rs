@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Config;
 use crate::committer::{self, Committer};
+use crate::existence::{self, Existence};
 use crate::fills::{self, FillQueue};
 use crate::log::{Positions, ShardLog};
 use crate::outbox::Channel;
@@ -41,6 +42,7 @@ pub(crate) struct Node {
     pub address: String,
     pub cluster: Cluster,
     pub replica: Replica,
+    pub existence: Existence,
     pub schema: watch::Sender<Arc<Schema>>,
     schema_read: Coalesced<Result<Arc<Schema>>>,
     /// The addresses of the leaders that hold a lease, as of this one's last renewal.
@@ -70,6 +72,11 @@ impl Node {
         let stopped = CancellationToken::new();
         let node = Arc::new(Node {
             replica: Replica::new(layout.clone(), config.cache_size),
+            existence: Existence::new(if config.existence_filter {
+                layout.shards().len()
+            } else {
+                0
+            }),
             schema: watch::Sender::default(),
             schema_read: Coalesced::default(),
             leaders: watch::Sender::default(),
@@ -86,6 +93,9 @@ impl Node {
         });
         for jobs in jobs {
             node.spawn(committer::run(node.clone(), jobs));
+        }
+        if node.config.existence_filter {
+            node.spawn(existence::run(node.clone()));
         }
         for misses in misses {
             node.spawn(fills::run(node.clone(), misses));

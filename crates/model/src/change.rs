@@ -26,6 +26,18 @@ impl Key {
     }
 }
 
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Key::Object(id) => write!(f, "object {id}"),
+            Key::List(ListKey { id1, atype }) => write!(f, "list (id1 {id1}, atype {atype})"),
+            Key::Edge(EdgeKey { id1, atype, id2 }) => {
+                write!(f, "edge (id1 {id1}, atype {atype}, id2 {id2})")
+            }
+        }
+    }
+}
+
 /// The net effect of one commit on one row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {

@@ -58,6 +58,16 @@ impl Layout {
         self.slots[usize::from(slot.0)]
     }
 
+    /// How many databases there are. Database `n` holds shard `n`, and perhaps others.
+    pub fn database_count(&self) -> usize {
+        self.databases.iter().max().map_or(0, |last| usize::from(*last) + 1)
+    }
+
+    /// The shards in the same database as `shard`, itself included.
+    pub fn shards_beside(&self, shard: ShardId) -> Vec<ShardId> {
+        self.shards().filter(|&other| self.database_of(other) == self.database_of(shard)).collect()
+    }
+
     /// The number of the database that holds `shard`.
     pub fn database_of(&self, shard: ShardId) -> usize {
         self.databases[shard.index()].into()

@@ -99,7 +99,7 @@ pub enum Response {
     Schema(Arc<Schema>),
     /// The asked node first.
     Status(Vec<NodeReport>),
-    Invalidate,
+    Invalidate(Position),
     Sweep(Swept),
 }
 
@@ -131,6 +131,30 @@ pub enum SweepStep {
     Cache { part: u32, after: Option<Key> },
 }
 
+impl SweepStep {
+    /// The first step of a cache's sweep.
+    pub const CACHE: SweepStep = SweepStep::Cache { part: 0, after: None };
+
+    /// The first step of the sweep of inverses in `database`.
+    pub fn inverses(database: u16) -> SweepStep {
+        SweepStep::Inverses { database, after: [-1; 3] }
+    }
+
+    /// The first step of the sweep of counts in `database`.
+    pub fn counts(database: u16) -> SweepStep {
+        SweepStep::Counts { database, after: [-1; 2] }
+    }
+
+    /// For the sweep of a table: its name, its database, and the key that this step starts after.
+    pub fn table_cursor(&mut self) -> Option<(&'static str, u16, &mut [i64])> {
+        match self {
+            SweepStep::Inverses { database, after } => Some(("inverses", *database, after)),
+            SweepStep::Counts { database, after } => Some(("counts", *database, after)),
+            SweepStep::Cache { .. } => None,
+        }
+    }
+}
+
 /// What one [`SweepStep`] found.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Swept {
@@ -140,6 +164,16 @@ pub struct Swept {
     /// A few of the differences, in words.
     pub examples: Vec<String>,
     pub next: Option<SweepStep>,
+}
+
+impl Swept {
+    /// Counts one difference.
+    pub fn found(&mut self, describe: impl FnOnce() -> String) {
+        self.differed += 1;
+        if self.examples.len() < 5 {
+            self.examples.push(describe());
+        }
+    }
 }
 
 mod protobuf {

@@ -3,9 +3,11 @@
 mod coalesced;
 mod link;
 mod listen;
+mod pace;
 mod spool;
 
 pub use coalesced::Coalesced;
 pub use link::{Inbox, Link, SILENCE};
 pub use listen::{Health, ListenError, Listener, Server, endpoint, termination};
+pub use pace::{BACKGROUND_REST, every, sweep_paced};
 pub use spool::Chunks;

@@ -178,7 +178,7 @@ impl Databases {
 
     fn check_shape(&self, layout: &Layout, shards: usize) -> Result<()> {
         let stored_shards = layout.shards().len();
-        let stored = layout.databases.iter().max().map_or(0, |last| usize::from(*last) + 1);
+        let stored = layout.database_count();
         if stored_shards != shards {
             return Err(setup(format!(
                 "the cluster has {stored_shards} shards, not {shards}: pass --shards {stored_shards}"

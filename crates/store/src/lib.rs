@@ -26,6 +26,7 @@ mod rows;
 mod schema;
 mod script;
 mod session;
+mod sweeps;
 
 pub use cluster::{Cluster, Databases};
 pub use error::{Result, StoreError};
@@ -36,3 +37,4 @@ pub use rows::{
     Snapshot, StoredEdge, StoredList, StoredObject, Wanted,
 };
 pub use session::{Database, Session};
+pub use sweeps::CountWindow;

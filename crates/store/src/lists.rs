@@ -1,7 +1,5 @@
 //! Long reads of one list, bounded in bytes as well as in rows.
 
-use std::ops::ControlFlow;
-
 use taograph_model::{Cursor, Id, ListKey, Range, ShardId};
 
 use crate::rows::kind;
@@ -56,15 +54,7 @@ impl Session<'_> {
         );
 
         let mut snapshot = Snapshot::default();
-        self.run_in_snapshot(&selects, |row| {
-            snapshot.absorb(row, usize::MAX)?;
-            Ok(if snapshot.bytes > most_bytes {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            })
-        })
-        .await?;
+        self.run_in_snapshot(&selects, |row| snapshot.absorb_until(row, most_bytes)).await?;
         let mut snapshot = snapshot.finish(&[shard])?;
         Ok(ListPage {
             cut_short: snapshot.bytes > most_bytes,

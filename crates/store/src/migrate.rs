@@ -27,7 +27,7 @@ impl Meta {
         self.0.get(name)?.parse().ok()
     }
 
-    pub fn list(&self, name: &str) -> Option<Vec<u16>> {
+    pub fn list<T: std::str::FromStr>(&self, name: &str) -> Option<Vec<T>> {
         self.0.get(name)?.split(',').map(|item| item.parse().ok()).collect()
     }
 

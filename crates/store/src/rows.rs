@@ -1,6 +1,7 @@
 //! What goes into a read and a commit, and what comes out of a read.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -155,6 +156,16 @@ impl Snapshot {
             }
         }
         Ok(())
+    }
+
+    /// Absorbs `row`, and breaks off after the one that takes the rows past `most_bytes`.
+    pub(crate) fn absorb_until(
+        &mut self,
+        row: Row<'_>,
+        most_bytes: usize,
+    ) -> Result<ControlFlow<()>> {
+        self.absorb(row, usize::MAX)?;
+        Ok(if self.bytes > most_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
     pub(crate) fn finish(self, shards: &[ShardId]) -> Result<Snapshot> {

@@ -38,13 +38,26 @@ pub(super) struct Draft<'a> {
     records: BTreeMap<ShardId, Record>,
     objects: HashMap<Id, Option<Object>>,
     edges: HashMap<EdgePlace, (Option<Edge>, Position)>,
+    recounts: BTreeMap<ListKey, i64>,
     undo: Vec<Undo>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(schema: &'a Schema, layout: &'a Layout, read: Snapshot, now: Position) -> Draft<'a> {
-        let (records, objects, edges, undo) = Default::default();
-        Draft { schema, layout, read, now, weight: 0, position: now, records, objects, edges, undo }
+        let (records, objects, edges, recounts, undo) = Default::default();
+        Draft {
+            schema,
+            layout,
+            read,
+            now,
+            weight: 0,
+            position: now,
+            records,
+            objects,
+            edges,
+            recounts,
+            undo,
+        }
     }
 
     /// Starts a task, and gives it the next position on all of its homes.
@@ -74,6 +87,21 @@ impl<'a> Draft<'a> {
 
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// Whether this batch has written the row of `key`, or recounted its list.
+    pub fn has_touched(&self, key: Key) -> bool {
+        match key {
+            Key::Object(id) => self.objects.contains_key(&id),
+            Key::List(list) => self.recounts.contains_key(&list),
+            Key::Edge(row) => self.edges.contains_key(&(row, None)),
+        }
+    }
+
+    /// Corrects a count, which caches may hold too.
+    pub fn recount(&mut self, list: ListKey, by: i64) {
+        self.recounts.insert(list, by);
+        self.invalidate(Key::List(list));
     }
 
     fn shard(&mut self, shard: ShardId) -> &mut ShardRow {
@@ -182,7 +210,7 @@ impl<'a> Draft<'a> {
             }
         }
 
-        let mut counts = BTreeMap::<ListKey, i64>::new();
+        let mut counts = std::mem::take(&mut self.recounts);
         let mut outgoing = BTreeMap::<(ShardId, ShardId), Vec<_>>::new();
         for ((key, via), (after, version)) in sorted(std::mem::take(&mut self.edges)) {
             if let Some(home) = via {

@@ -6,6 +6,7 @@
 
 mod draft;
 mod mutations;
+mod repairs;
 mod wanted;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use taograph_model::{
 use taograph_store::{Commit, OutboxEntry, RequestRow, ShardRow, Snapshot};
 
 use self::draft::Draft;
+pub(crate) use self::repairs::{Repair, Repairs};
 pub(crate) use self::wanted::wanted_by;
 
 /// A batch takes no more tasks once its rows and answers weigh this much.
@@ -29,6 +31,7 @@ pub(crate) enum Task {
         fingerprint: i64,
     },
     Deliver(Delivery),
+    Repair(Repairs),
     /// Appends a record that drops these keys from every cache. It may drop none.
     Invalidate(ShardId, Vec<Key>),
 }
@@ -92,6 +95,7 @@ pub(crate) fn plan<'a>(
                 deliver(&mut draft, delivery);
                 Ok(Vec::new())
             }
+            Task::Repair(repairs) => repairs::apply(&mut draft, repairs),
             Task::Invalidate(shard, keys) => {
                 draft.begin(&[*shard]);
                 keys.iter().for_each(|&key| draft.invalidate(key));

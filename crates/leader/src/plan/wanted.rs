@@ -3,7 +3,7 @@
 use taograph_model::{EdgeKey, Layout, Mutation, Schema, ShardId};
 use taograph_store::Wanted;
 
-use super::{Step, Task};
+use super::{Repair, Step, Task};
 
 /// Enough for the JSON of the largest object, in which a byte may take six.
 const READ_BYTES: usize = 8 << 20;
@@ -35,6 +35,15 @@ pub(crate) fn wanted_by<'a>(
             Task::Deliver(delivery) => {
                 let rows = delivery.entries.iter().flat_map(|entry| &entry.edges);
                 wanted.edges.extend(rows.map(|(row, _)| (*row, false)));
+            }
+            Task::Repair(repairs) => {
+                for repair in &repairs.items {
+                    if let Repair::Half { row, .. } = repair {
+                        wanted
+                            .edges
+                            .extend(rows_at_home(schema, layout, *row).map(|row| (row, false)));
+                    }
+                }
             }
             Task::Invalidate(..) => {}
         }
