@@ -1,0 +1,4 @@
+//! Whole clusters, tested through the public gRPC protocol.
+
+mod harness;
+mod model;

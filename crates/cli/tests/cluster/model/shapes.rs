@@ -1,0 +1,82 @@
+//! The same operation has one shape as a call, and another as an item of a `Read` or a `Write`.
+
+use taograph_proto::v1::mutation_result::Result as Done;
+use taograph_proto::v1::query_result::Result as Answer;
+use taograph_proto::v1::{call::Call, mutation::Mutation, query::Query, reply::Reply};
+
+macro_rules! reads {
+    ($($kind:ident),*) => {
+        pub fn read_call(query: Query) -> Call {
+            match query {
+                $(Query::$kind(request) => Call::$kind(request),)*
+            }
+        }
+
+        pub fn set_max_staleness(call: &mut Call, most: Option<prost_types::Duration>) {
+            match call {
+                $(Call::$kind(request) => request.max_staleness = most,)*
+                Call::Read(request) => request.max_staleness = most,
+                _ => unreachable!("only reads take it"),
+            }
+        }
+
+        /// The answers in the reply to a read, less the staleness, which it must state.
+        pub fn answers(reply: Reply) -> Vec<Answer> {
+            match reply {
+                $(Reply::$kind(mut response) => {
+                    assert!(response.staleness.take().is_some());
+                    vec![Answer::$kind(response)]
+                })*
+                Reply::Read(response) => {
+                    assert!(response.staleness.is_some());
+                    response.results.into_iter().map(|item| item.result.unwrap()).collect()
+                }
+                other => panic!("a read got {other:?}"),
+            }
+        }
+    };
+}
+
+macro_rules! writes {
+    ($($kind:ident),*) => {
+        /// A lone mutation as a call of its own.
+        pub fn write_call(mutation: Mutation) -> Call {
+            match mutation {
+                $(Mutation::$kind(request) => Call::$kind(request),)*
+                _ => unreachable!("a check is no call"),
+            }
+        }
+
+        pub fn set_request_id(call: &mut Call, id: &str) {
+            match call {
+                $(Call::$kind(request) => request.request_id = id.to_owned(),)*
+                Call::Write(request) => request.request_id = id.to_owned(),
+                Call::ReserveIds(request) => request.request_id = id.to_owned(),
+                _ => unreachable!("only writes take it"),
+            }
+        }
+
+        pub fn results(reply: Reply) -> Vec<Done> {
+            match reply {
+                $(Reply::$kind(response) => vec![Done::$kind(response)],)*
+                Reply::Write(response) => {
+                    response.results.into_iter().map(|item| item.result.unwrap()).collect()
+                }
+                other => panic!("a write got {other:?}"),
+            }
+        }
+    };
+}
+
+reads!(GetObject, GetAssocs, CountAssocs, ListAssocs);
+writes!(AddObject, UpdateObject, DeleteObject, AddAssoc, DeleteAssoc, ChangeAssocType);
+
+/// The two ids of the edge that `mutation` writes, and its type as the mutation leaves it.
+pub fn edge_of(mutation: &Mutation) -> Option<(i64, &str, i64)> {
+    match mutation {
+        Mutation::AddAssoc(edge) => Some((edge.id1, &edge.r#type, edge.id2)),
+        Mutation::DeleteAssoc(edge) => Some((edge.id1, &edge.r#type, edge.id2)),
+        Mutation::ChangeAssocType(edge) => Some((edge.id1, &edge.new_type, edge.id2)),
+        _ => None,
+    }
+}
