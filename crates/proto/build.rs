@@ -38,7 +38,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut server = tonic_prost_build::configure()
         .build_client(false)
         .out_dir(out.join("server"))
-        .extern_path(".taograph.v1", "crate::v1");
+        .extern_path(".taograph.v1", "crate::v1")
+        .extern_path(".taograph.v1.PipelineRequest", "crate::Undecoded");
     for call in ENCODED {
         server = server.extern_path(format!(".taograph.v1.{call}Response"), "crate::Encoded");
     }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use taograph_model::Result;
-use taograph_proto::Encoded;
 use taograph_proto::server::graph_service_server::GraphService;
 use taograph_proto::status::to_status;
 use taograph_proto::v1::{self, call::Call};
+use taograph_proto::{Encoded, Raw, Undecoded};
 use tokio::time::Instant;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status, Streaming};
@@ -42,7 +42,7 @@ impl Graph {
         let mut context = Context { token: node.new_token(), arrival: node.arrival(), deadline };
         let mut body = node.serve(call, &mut context).await?;
         replies::put_token(&mut body, &context.token);
-        Ok(Response::new(Encoded(body)))
+        Ok(Response::new(Raw(body)))
     }
 }
 
@@ -59,7 +59,7 @@ macro_rules! graph_service {
 
             async fn pipeline(
                 &self,
-                request: Request<Streaming<v1::PipelineRequest>>,
+                request: Request<Streaming<Undecoded>>,
             ) -> Result<Response<Pipeline>, Status> {
                 let node = self.0.node_by(deadline_of(request.metadata())).await.map_err(to_status)?;
                 Ok(Response::new(Pipeline::new(node.clone(), request.into_inner(), &self.0.leaving)))

@@ -12,6 +12,7 @@ mod admin;
 mod calls;
 mod following;
 mod graph;
+mod intake;
 mod node;
 mod pipeline;
 mod reads;

@@ -9,18 +9,19 @@ use std::sync::Arc;
 use std::task::{self, Poll};
 
 use futures::{Stream, StreamExt};
+use prost::Message;
 use taograph_model::{Error, Result, Schema, Token, limits};
 use taograph_proto::status::to_status;
 use taograph_proto::v1::{self, call::Call};
 use taograph_proto::wire::{self, delimited_len, varint_len};
-use taograph_proto::{Encoded, FRAME_CALLS, duration_from_proto};
+use taograph_proto::{Encoded, Raw, Undecoded, duration_from_proto};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
-use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tonic::{Status, Streaming};
 
-use crate::calls::{Context, deadline};
+use crate::calls::Context;
+use crate::intake::{Intake, Scratch, malformed};
 use crate::node::Node;
 use crate::reads::{Arrival, Terms};
 use crate::replies::{self, ERROR, ReadBody};
@@ -32,13 +33,6 @@ const FRAME_BYTES: usize = 64 << 10;
 const WAITING_CALLS: usize = 32_768;
 /// Bytes of the answers to reads that one stream may have ready and not yet sent.
 const UNSENT_BYTES: usize = 16 << 20;
-
-/// What the calls of one request frame share.
-struct Intake {
-    calls: std::vec::IntoIter<v1::Call>,
-    terms: Result<(Token, Instant)>,
-    arrival: Arrival,
-}
 
 /// The reply to a call that had to wait.
 struct Finished {
@@ -69,6 +63,39 @@ impl Frame {
         self.bytes.extend_from_slice(body);
     }
 
+    /// Writes the reply to `ask` if it is a hit. Any fault is left for the full path to report.
+    #[inline]
+    fn try_hit(
+        &mut self,
+        node: &Arc<Node>,
+        schema: &Schema,
+        tag: u64,
+        ask: Ask<'_>,
+        token: &Token,
+        arrival: Arrival,
+    ) -> Option<()> {
+        let (own_token, max_staleness) = ask.terms();
+        let mut merged = None;
+        if !own_token.is_empty() {
+            merged.insert(token.clone()).merge_text(own_token).ok()?;
+        }
+        let max_staleness = duration_from_proto(max_staleness, "max_staleness").ok()?;
+        let terms = Terms { token: merged.as_ref().unwrap_or(token), max_staleness, arrival };
+
+        let mut written = None;
+        let (shard, position) =
+            node.read_now(&ask.query(schema).ok()?, &terms, |found, staleness| {
+                written = ReadBody::new(found, schema, limits::RESPONSE_BYTES).ok().map(|body| {
+                    self.open_reply(tag, ask.field(), body.len + replies::staleness_len(staleness));
+                    body.write(&mut self.bytes);
+                    replies::put_staleness(&mut self.bytes, staleness);
+                });
+            })?;
+        self.token.cover(shard, position);
+        merged.inspect(|merged| self.token.merge(merged));
+        written
+    }
+
     fn is_full(&self) -> bool {
         self.bytes.len() >= FRAME_BYTES
     }
@@ -77,9 +104,10 @@ impl Frame {
 pub(crate) struct Pipeline {
     node: Arc<Node>,
     /// Once there will be no more requests: the status to end with, if it is an error.
-    requests: Result<Streaming<v1::PipelineRequest>, Option<Status>>,
+    requests: Result<Streaming<Undecoded>, Option<Status>>,
     leaving: Pin<Box<WaitForCancellationFutureOwned>>,
     intake: Option<Intake>,
+    scratch: Box<Scratch>,
     waiting: JoinSet<Finished>,
     unsent: Arc<Semaphore>,
     frame: Frame,
@@ -88,7 +116,7 @@ pub(crate) struct Pipeline {
 impl Pipeline {
     pub fn new(
         node: Arc<Node>,
-        requests: Streaming<v1::PipelineRequest>,
+        requests: Streaming<Undecoded>,
         leaving: &CancellationToken,
     ) -> Pipeline {
         Pipeline {
@@ -98,6 +126,7 @@ impl Pipeline {
             // A child, so that streams do not share one lock each time that they poll it.
             leaving: Box::pin(leaving.child_token().cancelled_owned()),
             intake: None,
+            scratch: Box::default(),
             waiting: JoinSet::new(),
             unsent: Arc::new(Semaphore::new(UNSENT_BYTES)),
         }
@@ -124,18 +153,8 @@ impl Pipeline {
                 Poll::Pending => return None,
             },
         };
-        let end = match next {
-            Some(Ok(request)) if request.calls.len() <= FRAME_CALLS => {
-                let (arrival, mut token) = (self.node.arrival(), self.node.new_token());
-                let timeout = token
-                    .merge_text(&request.token)
-                    .and(duration_from_proto(request.timeout, "timeout"));
-                let terms = timeout.map(|timeout| (token, deadline(arrival.instant, timeout)));
-                return Some(Intake { calls: request.calls.into_iter(), terms, arrival });
-            }
-            Some(Ok(_)) => {
-                Some(to_status(Error::limit(format!("a frame has at most {FRAME_CALLS} calls"))))
-            }
+        let end = match next.map(|frame| Intake::new(&self.node, frame?.0).map_err(to_status)) {
+            Some(Ok(intake)) => return Some(intake),
             Some(Err(status)) => Some(status),
             None => None,
         };
@@ -144,78 +163,38 @@ impl Pipeline {
     }
 
     /// Answers or starts the calls of `intake`, until the frame is full.
-    fn take_calls(&mut self, intake: &mut Intake) {
-        let (schema, mut hits) = (self.node.schema.load(), 0);
+    fn take_calls(&mut self, intake: &mut Intake) -> Result<()> {
+        let Pipeline { node, scratch, waiting, unsent, frame, .. } = self;
+        let (schema, mut hits) = (node.schema.load(), 0);
         if let Ok((token, _)) = &intake.terms {
-            self.frame.token.merge(token);
+            frame.token.merge(token);
         }
-        self.frame.bytes.reserve((intake.calls.len() * 256).min(2 * FRAME_BYTES));
-        while !self.frame.is_full()
-            && let Some(v1::Call { tag, call }) = intake.calls.as_slice().first()
-        {
-            let is_hit = match (&intake.terms, call.as_ref().and_then(Ask::in_call)) {
-                (Ok((token, _)), Some(ask)) => {
-                    self.try_hit(&schema, *tag, ask, token, intake.arrival).is_some()
-                }
-                _ => false,
-            };
-            hits += u64::from(is_hit);
-            if let Some(v1::Call { tag, call }) = intake.calls.next().filter(|_| !is_hit)
-                && let Err(error) = self.start(tag, call, intake)
+        frame.bytes.reserve((intake.calls_left * 512).min(2 * FRAME_BYTES));
+        let taken = intake.take_while(|intake, call| {
+            if let (Ok((token, _)), Some((tag, ask))) = (&intake.terms, scratch.read_in(call))
+                && frame.try_hit(node, &schema, tag, ask, token, intake.arrival).is_some()
             {
-                self.frame.put_reply(tag, ERROR, &replies::error_body(error));
+                hits += 1;
+                return Ok(!frame.is_full());
             }
-        }
-        self.node.replica.count(hits, 0);
-    }
-
-    /// Writes the reply to `ask` if it is a hit. Any fault is left for the full path to report.
-    #[inline]
-    fn try_hit(
-        &mut self,
-        schema: &Schema,
-        tag: u64,
-        ask: Ask<'_>,
-        token: &Token,
-        arrival: Arrival,
-    ) -> Option<()> {
-        let (own_token, max_staleness) = ask.terms();
-        let mut merged = None;
-        if !own_token.is_empty() {
-            merged.insert(token.clone()).merge_text(own_token).ok()?;
-        }
-        let max_staleness = duration_from_proto(max_staleness, "max_staleness").ok()?;
-        let terms = Terms { token: merged.as_ref().unwrap_or(token), max_staleness, arrival };
-
-        let (frame, mut written) = (&mut self.frame, None);
-        let (shard, position) =
-            self.node.read_now(&ask.query(schema).ok()?, &terms, |found, staleness| {
-                written = ReadBody::new(found, schema, limits::RESPONSE_BYTES).ok().map(|body| {
-                    frame.open_reply(
-                        tag,
-                        ask.field(),
-                        body.len + replies::staleness_len(staleness),
-                    );
-                    body.write(&mut frame.bytes);
-                    replies::put_staleness(&mut frame.bytes, staleness);
-                });
-            })?;
-        frame.token.cover(shard, position);
-        merged.inspect(|merged| frame.token.merge(merged));
-        written
-    }
-
-    fn start(&mut self, tag: u64, call: Option<Call>, intake: &Intake) -> Result<()> {
-        let (token, deadline) = intake.terms.clone()?;
-        let call = call.ok_or_else(|| Error::invalid("the call is empty"))?;
-        if self.waiting.len() >= WAITING_CALLS {
-            return Err(Error::overloaded(format!(
-                "{WAITING_CALLS} calls are waiting on this stream"
-            )));
-        }
-        let context = Context { token, arrival: intake.arrival, deadline };
-        self.waiting.spawn(finish(self.node.clone(), self.unsent.clone(), tag, call, context));
-        Ok(())
+            let v1::Call { tag, call } = Message::decode(call).map_err(|_| malformed())?;
+            let started = intake.terms.clone().and_then(|(token, deadline)| {
+                let call = call.ok_or_else(|| Error::invalid("the call is empty"))?;
+                if waiting.len() >= WAITING_CALLS {
+                    return Err(Error::overloaded(format!(
+                        "{WAITING_CALLS} calls are waiting on this stream"
+                    )));
+                }
+                let context = Context { token, arrival: intake.arrival, deadline };
+                Ok(waiting.spawn(finish(node.clone(), unsent.clone(), tag, call, context)))
+            });
+            if let Err(error) = started {
+                frame.put_reply(tag, ERROR, &replies::error_body(error));
+            }
+            Ok(!frame.is_full())
+        });
+        node.replica.count(hits, 0);
+        taken
     }
 }
 
@@ -258,8 +237,10 @@ impl Stream for Pipeline {
         while !this.frame.is_full()
             && let Some(mut intake) = this.intake.take().or_else(|| this.poll_intake(cx))
         {
-            this.take_calls(&mut intake);
-            this.intake = Some(intake).filter(|intake| intake.calls.len() > 0);
+            match this.take_calls(&mut intake) {
+                Ok(()) => this.intake = Some(intake).filter(|intake| intake.calls_left > 0),
+                Err(error) => this.requests = Err(Some(to_status(error))),
+            }
         }
         let has_hits = this.frame.bytes.len() > finished_bytes;
         // Again, so that the tasks just started will wake this stream.
@@ -279,6 +260,6 @@ impl Stream for Pipeline {
         let next = Frame { bytes: Vec::new(), token: this.node.new_token() };
         let Frame { mut bytes, token } = std::mem::replace(&mut this.frame, next);
         replies::put_token(&mut bytes, &token);
-        Poll::Ready(Some(Ok(Encoded(bytes))))
+        Poll::Ready(Some(Ok(Raw(bytes))))
     }
 }

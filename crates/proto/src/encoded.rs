@@ -1,19 +1,29 @@
-//! A message that is sent as it stands.
+//! Messages that a server sends, or takes in, as they stand.
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 use prost::DecodeError;
 use prost::encoding::{DecodeContext, WireType, skip_field};
 
-/// The bytes of a protobuf message. Caches hold answers encoded, so that a hit is close to a copy.
+/// The bytes of a protobuf message.
 #[derive(Clone, Debug, Default)]
-pub struct Encoded(pub Vec<u8>);
+pub struct Raw<B>(pub B);
 
-impl prost::Message for Encoded {
+/// A response. Caches hold answers encoded, so that a hit is close to a copy.
+pub type Encoded = Raw<Vec<u8>>;
+/// A request, which its handler decodes piece by piece.
+pub type Undecoded = Raw<Bytes>;
+
+impl<B: AsRef<[u8]> + From<Bytes> + Default + Send + Sync> prost::Message for Raw<B> {
     fn encode_raw(&self, out: &mut impl BufMut) {
-        out.put_slice(&self.0);
+        out.put_slice(self.0.as_ref());
     }
 
-    /// Only servers use this type, and only to send, so no field is known.
+    fn merge(&mut self, mut input: impl Buf) -> Result<(), DecodeError> {
+        self.0 = input.copy_to_bytes(input.remaining()).into();
+        Ok(())
+    }
+
+    /// Only `merge` would call this, and no message has one of these as a field.
     fn merge_field(
         &mut self,
         tag: u32,
@@ -25,10 +35,10 @@ impl prost::Message for Encoded {
     }
 
     fn encoded_len(&self) -> usize {
-        self.0.len()
+        self.0.as_ref().len()
     }
 
     fn clear(&mut self) {
-        self.0.clear();
+        self.0 = B::default();
     }
 }

@@ -2,12 +2,13 @@
 
 mod convert;
 mod encoded;
+pub mod fields;
 pub mod peer;
 pub mod status;
 pub mod wire;
 
 pub use convert::{duration_from_proto, duration_to_proto, fields_from_proto, fields_to_proto};
-pub use encoded::Encoded;
+pub use encoded::{Encoded, Raw, Undecoded};
 
 /// The messages and clients of `taograph.v1`.
 #[allow(clippy::large_enum_variant)]
