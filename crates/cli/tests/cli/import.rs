@@ -103,19 +103,20 @@ async fn a_bad_last_row_or_an_unknown_type_writes_nothing() {
 #[tokio::test]
 async fn large_rows_are_sent_in_writes_that_fit() {
     let mut shell = Shell::new();
-    let _dev = shell.dev("--empty").await;
+    // With eight shards, the rows of one shard take one lane, where they add up to over 4 MiB.
+    let _dev = shell.dev("--empty --shards 8 --followers 1").await;
     let text = "x".repeat(60_000);
-    let rows: String = (0..100).map(|_| format!("1,2,{text}\n")).collect();
+    let rows: String = (0..75).map(|_| format!("1,2,{text}\n")).collect();
     shell.save("edges.csv", format!("a,b,text\n{rows}"));
     assert_eq!(shell.json("import assocs edges.csv --type likes")["created"], 1);
 
     // The small rows of the second file are answered with the large objects of the first.
     for (heading, cell) in [("text", "x".repeat(500_000)), ("n", "1".to_owned())] {
-        let rows: String = (0..80).map(|id| format!("{id},{cell}\n")).collect();
+        let rows: String = (0..80).step_by(8).map(|id| format!("{id},{cell}\n")).collect();
         shell.save("posts.csv", format!("id,{heading}\n{rows}"));
         shell.ok("import objects posts.csv --type post");
     }
-    let fields = shell.json("object get 79")["object"]["fields"].take();
+    let fields = shell.json("object get 72")["object"]["fields"].take();
     assert_eq!((fields["text"].as_str().unwrap().len(), &fields["n"]), (500_000, &json!(1)));
 }
 
