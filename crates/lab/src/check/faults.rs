@@ -138,7 +138,10 @@ impl Injector<'_> {
                 (0..cluster.leaders.len()).for_each(|l| cluster.link(f, l).cut())
             }
             Fault::TwoLeaders => bit = self.split(f, l).await,
-            Fault::DelayDatabaseLink => cluster.database_link(l, d).delay(delay, delay),
+            Fault::DelayDatabaseLink => {
+                // All jitter, so that a commit's reply can overtake that of an earlier fill.
+                cluster.database_link(l, d).delay(Duration::ZERO, 2 * delay);
+            }
             Fault::CutDatabaseLink => cluster.database_link(l, d).cut(),
             Fault::BlackHoleDatabaseLink => cluster.database_link(l, d).black_hole(),
             Fault::LoseCommitReply => {

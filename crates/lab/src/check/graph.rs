@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 
 use taograph_model::{Id, Layout, ShardId};
 
-/// `post` and `likes` expire at once, so that fills keep racing writes. The others never expire,
+/// `post` and `likes` expire quickly, so that fills keep racing writes. The others never expire,
 /// so that no TTL can hide a cache that has gone wrong.
 pub const SCHEMA: &str = r#"
 [objects.user]
 [objects.receipt]
 [objects.post]
-ttl = "20ms"
+ttl = "150ms"
 
 [assocs.friend]
 symmetric = true
@@ -20,7 +20,7 @@ inverse = "followed_by"
 [assocs.viewed]
 [assocs.likes]
 inverse = "liked_by"
-ttl = "20ms"
+ttl = "150ms"
 "#;
 
 pub const OBJECT_IDS: RangeInclusive<i64> = 1..=8;

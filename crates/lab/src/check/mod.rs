@@ -80,7 +80,9 @@ pub async fn run(options: Options) -> Result<()> {
         .shards(shards)
         .leaders(leaders)
         .followers(followers)
-        .schema(graph::SCHEMA);
+        .schema(graph::SCHEMA)
+        .leader_flags(["--log=info"])
+        .follower_flags(["--log=info"]);
     if let Some(binary) = options.taograph {
         builder = builder.binary(binary);
     }

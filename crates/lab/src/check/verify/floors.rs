@@ -33,16 +33,15 @@ enum Session {
 struct Checker<'a> {
     history: &'a [Operation],
     layout: &'a Layout,
-    timeline: Timeline,
+    timeline: &'a Timeline,
     floors: HashMap<(Session, Row), Floor>,
 }
 
 /// Rows, each with a write that an operation proves to be reflected.
 type Lessons = Vec<(Row, Span, Promise)>;
 
-pub fn check(history: &[Operation], layout: &Layout) -> Vec<Violation> {
-    let mut checker =
-        Checker { history, layout, timeline: Timeline::new(history), floors: HashMap::new() };
+pub fn check(history: &[Operation], timeline: &Timeline, layout: &Layout) -> Vec<Violation> {
+    let mut checker = Checker { history, layout, timeline, floors: HashMap::new() };
     // An operation is judged at its start, and binds others from its end.
     let moments = history
         .iter()

@@ -76,11 +76,12 @@ pub fn verify(
         });
     }
     let mut violations = tables.disagreements();
-    violations.extend(floors::check(history, layout));
+    let timeline = timeline::Timeline::new(history);
+    violations.extend(floors::check(history, &timeline, layout));
     violations.extend(linearizable::check(history));
     violations.extend(outcomes::check_replays(history));
     violations.extend(outcomes::check_receipts(history, tables));
-    violations.extend(outcomes::check_failures(history, layout));
+    violations.extend(outcomes::check_failures(history, &timeline, layout));
     violations
 }
 

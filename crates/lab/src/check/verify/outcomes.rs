@@ -1,13 +1,13 @@
 //! Writes apply once and whole, and calls fail only as they may.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use taograph_model::{ErrorKind, Layout};
 
+use super::timeline::Timeline;
 use super::{Promise, Violation};
 use crate::check::audit::Tables;
-use crate::check::graph::{Query, Stamp};
+use crate::check::graph::{Query, Row, Stamp};
 use crate::check::history::{Event, Failure, Operation, Outcome, Source, Step, Write};
 
 fn writes(history: &[Operation]) -> HashMap<Stamp, (usize, &Write)> {
@@ -63,42 +63,60 @@ pub fn check_receipts(history: &[Operation], tables: &Tables) -> Vec<Violation> 
 }
 
 /// A fault may make a call unavailable, but not a plain read of what the follower holds.
-pub fn check_failures(history: &[Operation], layout: &Layout) -> Vec<Violation> {
+pub fn check_failures(
+    history: &[Operation],
+    timeline: &Timeline,
+    layout: &Layout,
+) -> Vec<Violation> {
     let one_database = layout.databases.iter().all(|database| *database == 0);
-    let mut held_since: HashMap<(Source, Query), (Duration, usize)> = HashMap::new();
+    let mut last_answers: HashMap<(Source, Query), usize> = HashMap::new();
     let mut violations = Vec::new();
-    for (index, &Operation { source, with_token, start, end, ref event, .. }) in
-        history.iter().enumerate()
-    {
-        match event {
-            Event::Read { query, .. }
-                if !query.expires() && matches!(source, Source::Follower { life: Some(_), .. }) =>
-            {
-                held_since.entry((source, *query)).or_insert((end, index));
+    for (index, operation) in history.iter().enumerate() {
+        match &operation.event {
+            Event::Read { query, .. } => {
+                last_answers.insert((operation.source, *query), index);
             }
             Event::Failed { query, max_staleness, failure: Failure::Told(error) } => match error
                 .kind
             {
                 ErrorKind::Unavailable | ErrorKind::Overloaded => {
-                    let plain = query.filter(|_| !with_token && max_staleness.is_none());
-                    let held = plain
-                        .and_then(|query| held_since.get(&(source, query)))
-                        .filter(|(since, _)| *since < start);
-                    let what =
-                        || "a follower failed a plain read that it had answered before".to_owned();
-                    violations.extend(held.map(|&(_, first)| {
-                        Violation::new(Promise::Available, what(), [first, index])
-                    }));
+                    let plain = query.filter(|_| !operation.with_token && max_staleness.is_none());
+                    if let Some(&answered) =
+                        plain.and_then(|query| last_answers.get(&(operation.source, query)))
+                        && is_still_held(&history[answered], operation, timeline)
+                    {
+                        let what = "a follower failed a plain read of an entry that it held".into();
+                        violations.push(Violation::new(
+                            Promise::Available,
+                            what,
+                            [answered, index],
+                        ));
+                    }
                 }
                 ErrorKind::SpansDatabases if !one_database => {}
-                _ => violations.push(Violation::new(
-                    Promise::NoStrangeErrors,
-                    "no fault excuses this error".into(),
-                    [index],
-                )),
+                _ => {
+                    let what = "no fault excuses this error".into();
+                    violations.push(Violation::new(Promise::NoStrangeErrors, what, [index]));
+                }
             },
             _ => {}
         }
     }
     violations
+}
+
+/// Whether the entry that answered `read` must still be in its follower's cache for `later`.
+fn is_still_held(read: &Operation, later: &Operation, timeline: &Timeline) -> bool {
+    let Event::Read { query, staleness, .. } = read.event else { return false };
+    // Lists are changed in place, but a write may drop an object's entry: its TTL goes by its type.
+    let may_be_dropped = match query {
+        Query::Get(row @ Row::Object(_)) => [true, false].into_iter().any(|present| {
+            timeline
+                .first_leaving(row, present, read.start.saturating_sub(staleness), later.end)
+                .is_some()
+        }),
+        _ => false,
+    };
+    let one_process = matches!(read.source, Source::Follower { life: Some(_), .. });
+    one_process && read.end < later.start && !query.expires() && !may_be_dropped
 }

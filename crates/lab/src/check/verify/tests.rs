@@ -92,6 +92,14 @@ fn read(
     Event::Read { query, max_staleness, staleness, answer }
 }
 
+fn failed(row: Row, error: Error) -> Event {
+    Event::Failed {
+        query: Some(Query::Get(row)),
+        max_staleness: None,
+        failure: Failure::Told(error),
+    }
+}
+
 /// Client 0 writes #1 and then #2 to `row`, through follower 0.
 fn written_twice(row: Row) -> Script {
     let mut script = Script::default();
@@ -258,19 +266,27 @@ fn a_write_leaves_one_receipt_and_one_answer() {
 
 #[test]
 fn only_some_calls_may_fail() {
-    let failed = |error| Event::Failed {
-        query: Some(Query::Get(USER)),
-        max_staleness: None,
-        failure: Failure::Told(error),
-    };
     let mut script = Script::default();
-    script.read(0, USER, None);
-    script.then(1, failed(Error::unavailable("cold")));
-    script.then(0, failed(Error::unavailable("behind the token"))).with_token = true;
+    script.read(0, FAR, None);
+    script.then(1, failed(FAR, Error::unavailable("cold")));
+    script.then(0, failed(FAR, Error::unavailable("behind the token"))).with_token = true;
     assert_eq!(script.broken(), []);
-    script.then(0, failed(Error::unavailable("warm")));
-    script.then(1, failed(Error::internal("oops")));
+    script.then(0, failed(FAR, Error::unavailable("warm")));
+    script.then(1, failed(FAR, Error::internal("oops")));
     assert_eq!(script.broken(), [Available, NoStrangeErrors]);
+}
+
+#[test]
+fn an_object_is_held_until_it_is_written() {
+    for (deleted, broken) in [(true, &[][..]), (false, &[Available])] {
+        let mut script = written_twice(USER);
+        script.then(1, read(Query::Get(USER), None, Duration::ZERO, Answer::Values(vec![Some(2)])));
+        if deleted {
+            script.write(3, Step::Delete(USER), Found::Present);
+        }
+        script.then(1, failed(USER, Error::unavailable("no leader")));
+        assert_eq!(script.broken(), broken);
+    }
 }
 
 #[test]

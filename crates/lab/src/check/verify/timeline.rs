@@ -1,4 +1,4 @@
-//! When each row was written, indexed for the questions that [`floors`](super::floors) asks.
+//! When each row was written, indexed by time.
 
 use std::collections::HashMap;
 use std::time::Duration;
