@@ -1,6 +1,8 @@
-//! The client against followers that a test plays by hand.
+//! The client against real servers, and against followers that a test plays by hand.
 
 mod batching;
+mod cluster;
 mod failover;
+mod operations;
 mod puppet;
 mod tokens;
