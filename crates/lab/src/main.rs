@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand};
 use futures::future::try_join_all;
-use taograph_lab::{Engine, LocalServer, check};
+use taograph_lab::{Engine, LocalServer, bench, check};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[global_allocator]
@@ -22,6 +22,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Measures taograph beside Redis, Valkey and the database itself.
+    Bench(bench::Options),
     /// Tests every promise on real processes, under faults drawn from a seed.
     Check(check::Options),
     /// Runs a command with throwaway database servers, named in TAOGRAPH_TEST_* variables.
@@ -50,6 +52,7 @@ async fn main() -> Result<ExitCode> {
 
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Bench(options) => bench::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Check(options) => check::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::WithDatabases { engines, command } => with_databases(engines, &command).await,
     }

@@ -146,5 +146,10 @@ async fn the_cluster_can_be_administered() -> Result<()> {
     let status = client.status().await?;
     assert_eq!((status.shards.len(), status.leaders.len()), (2, 1));
     assert_eq!(client.local_status().await?.followers[0].replicas.len(), 2);
+
+    client.add_assoc(1, "likes", 2).await?;
+    let reports: Vec<_> = client.reconcile(true).await?.try_collect().await?;
+    assert!(reports.iter().any(|report| report.sweep == Sweep::Counts && report.checked > 0));
+    assert!(reports.iter().all(|report| report.differed == 0 && report.error.is_none()));
     Ok(())
 }

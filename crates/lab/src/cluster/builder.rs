@@ -204,7 +204,7 @@ impl Tier {
 }
 
 /// Looks beside this program, then one folder up, where Cargo's tests find it, then on PATH.
-fn find_binary() -> Result<PathBuf> {
+pub(crate) fn find_binary() -> Result<PathBuf> {
     let this = std::env::current_exe()?;
     let nearby = this
         .ancestors()

@@ -10,6 +10,7 @@ use futures::future::try_join_all;
 use tempfile::TempDir;
 
 pub use builder::ClusterBuilder;
+pub(crate) use builder::find_binary;
 pub use node::Node;
 
 use crate::Proxy;

@@ -1,5 +1,6 @@
 //! Tests of the lab's own instruments, and short runs of its fault check.
 
+mod bench;
 mod check;
 mod databases;
 mod processes;

@@ -1,0 +1,114 @@
+//! The answers that one system owes.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use taograph_client::Object;
+
+use super::graph::{self, Edge};
+use super::systems::{Reply, System};
+use super::workload::{List, Read, Workload, Write};
+
+const READ_BACK: usize = 200;
+
+/// Checks reads against the graph, wherever no write has been sent, and reads back added edges.
+pub struct Oracle {
+    workload: Rc<Workload>,
+    written: RefCell<Written>,
+    pub checked: Cell<u64>,
+}
+
+#[derive(Default)]
+struct Written {
+    objects: HashSet<i64>,
+    lists: HashSet<List>,
+    /// An edge that was added and never otherwise written, or `None`.
+    edges: HashMap<(List, i64), Option<Edge>>,
+}
+
+impl Oracle {
+    pub fn new(workload: Rc<Workload>) -> Oracle {
+        Oracle { workload, written: RefCell::default(), checked: Cell::new(0) }
+    }
+
+    /// Notes a write that is about to be sent.
+    pub fn expect(&self, write: Write) {
+        let mut written = self.written.borrow_mut();
+        let (list, id2, added) = match write {
+            Write::AddObject => return,
+            Write::UpdateObject(id) | Write::DeleteObject(id) => {
+                written.objects.insert(id);
+                return;
+            }
+            Write::AddEdge(list, edge) => (list, edge.id2, Some(edge)),
+            Write::DeleteEdge(list, id2) | Write::ChangeType(list, Edge { id2, .. }, _) => {
+                (list, id2, None)
+            }
+        };
+        written.lists.insert(list);
+        let outcome = written.edges.entry((list, id2)).or_insert(added);
+        if *outcome != added {
+            *outcome = None;
+        }
+    }
+
+    /// Fails if `reply` is not the graph's answer to `read`, unless a write may have changed it.
+    pub fn check(&self, read: Read, reply: Reply) -> Result<()> {
+        self.answer(read).map_or(Ok(()), |expected| self.compare(read, reply, expected))
+    }
+
+    /// Reads some of the added edges and their inverses. Every write must have been acknowledged.
+    pub async fn read_back(&self, system: &impl System) -> Result<()> {
+        let added: Vec<_> = (self.written.borrow().edges.iter())
+            .filter_map(|(&(list, _), &edge)| Some((list, edge?)))
+            .take(READ_BACK)
+            .collect();
+        for (list, edge) in added {
+            for (list, id2) in list.rows(edge.id2) {
+                let read = Read::Edge(list, id2);
+                let expected = Reply::Edges(vec![taograph_client::Assoc { id2, ..edge.assoc() }]);
+                self.compare(read, system.read_back(read).await?, expected)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn compare(&self, read: Read, mut reply: Reply, expected: Reply) -> Result<()> {
+        if let Reply::Object(Some(Object { version, .. })) = &mut reply {
+            *version = 0;
+        }
+        let brief = |reply: &Reply| format!("{:.300}", format!("{reply:?}"));
+        ensure!(reply == expected, "{read:?} gave {}, not {}", brief(&reply), brief(&expected));
+        self.checked.update(|checked| checked + 1);
+        Ok(())
+    }
+
+    fn answer(&self, read: Read) -> Option<Reply> {
+        let written = self.written.borrow();
+        let edges = |list: List| {
+            (!written.lists.contains(&list)).then(|| self.workload.graph.list(list.id1))
+        };
+        let page = |edges: &[Edge], limit: u32| {
+            Reply::Edges(edges.iter().take(limit as usize).map(|edge| edge.assoc()).collect())
+        };
+        let newer = |edges: &[Edge], time: i64| edges.partition_point(|edge| edge.time >= time);
+        Some(match read {
+            Read::Object(id) if written.objects.contains(&id) => return None,
+            Read::Object(id) => Reply::Object(Some(graph::object(id))),
+            Read::Count(list) => Reply::Count(edges(list)?.len() as u64),
+            Read::Edge(list, id2) => {
+                page(edges(list)?.iter().find(|edge| edge.id2 == id2).copied().as_slice(), 1)
+            }
+            Read::Range { list, limit, low } => {
+                let edges = edges(list)?;
+                page(&edges[..newer(edges, low.unwrap_or(i64::MIN))], limit)
+            }
+            Read::Page { list, limit, after } => {
+                let edges = edges(list)?;
+                page(&edges[newer(edges, after.time)..], limit)
+            }
+        })
+    }
+}
