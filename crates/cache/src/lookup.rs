@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use taograph_model::{Fetch, Fill, Id, Key, ListKey, Position, Query, ShardId, TimeBounds};
 use taograph_proto::wire;
 
@@ -44,10 +45,7 @@ impl Cache {
         now: Moment,
         mut found: impl FnMut(Found<'_>),
     ) -> Result<Hit, Fetch> {
-        let key = match query {
-            Query::Object(id) => Key::Object(*id),
-            Query::Count(list) | Query::Range(list, _) | Query::Edges(list, ..) => Key::List(*list),
-        };
+        let key = query.key();
         let looked_up = self.with_entry(shard, key, now, |held, position| {
             found(answer(query, &held.bytes)?);
             Ok(Hit::new(position, held.expiry, now, || entry::refill(key, &held.bytes)))
@@ -64,6 +62,20 @@ impl Cache {
             Hit::new(position, expiry, now, || Fetch::Edges(*list, id2s.clone()))
         });
         hit.ok_or(next)
+    }
+
+    /// Draws the entries of `keys` into the processor's cache, for the reads that will follow.
+    ///
+    /// A hit is mostly four dependent loads from memory, and its lock keeps the processor from
+    /// starting on the next. With all locks taken first, the loads of many keys overlap.
+    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
+        const LINE: usize = 64;
+        let lock = |key| Some((key, self.table.try_read(self.table.stripe_of(key))?));
+        let locked: SmallVec<[_; 32]> = keys.filter_map(lock).collect();
+        let held: SmallVec<[&[u8]; 32]> =
+            locked.iter().filter_map(|(key, stripe)| Some(&*stripe.peek(*key)?.bytes)).collect();
+        let lines = held.iter().flat_map(|bytes| bytes.iter().step_by(LINE).take(16));
+        std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));
     }
 
     /// The answer to `fetch`, if it follows from entries with at least `min_life` left.

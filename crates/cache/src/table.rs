@@ -92,6 +92,7 @@ impl Stripe {
     }
 
     /// The entry of `key`, not counted as used.
+    #[inline]
     pub fn peek(&self, key: Key) -> Option<&Entry> {
         self.entries.peek(&PackedKey::from(key))
     }
@@ -170,6 +171,11 @@ impl Table {
     #[inline]
     pub fn read(&self, stripe: usize) -> RwLockReadGuard<'_, Stripe> {
         self.stripes[stripe].read()
+    }
+
+    #[inline]
+    pub fn try_read(&self, stripe: usize) -> Option<RwLockReadGuard<'_, Stripe>> {
+        self.stripes[stripe].try_read()
     }
 
     /// Whoever holds several stripes must take them in order.

@@ -1,8 +1,10 @@
 //! A request frame of a `Pipeline`, decoded a call at a time.
 
+use std::time::Duration;
+
 use prost::Message;
 use prost::bytes::{Buf, Bytes};
-use taograph_model::{Error, Result, Token};
+use taograph_model::{Error, Query, Result, Schema, Token};
 use taograph_proto::fields::{Field, split_field};
 use taograph_proto::{FRAME_CALLS, duration_from_proto, v1};
 use tokio::time::Instant;
@@ -50,23 +52,35 @@ impl Intake {
         Ok(Intake { rest: frame, calls_left, terms, arrival })
     }
 
-    /// Hands `take` each next call, still encoded, for as long as it returns true.
+    /// The calls that are left, still encoded, each with the length of the frame after it.
     #[inline]
-    pub fn take_while(
-        &mut self,
-        mut take: impl FnMut(&Intake, &[u8]) -> Result<bool>,
-    ) -> Result<()> {
-        let (mut fields, mut taken, mut wants_more) = (&self.rest[..], 0, true);
-        while wants_more && let Some(field) = split_field(&mut fields) {
-            if let (CALLS, Field::Nested(call)) = field {
-                wants_more = take(self, call)?;
-                taken += 1;
+    pub fn calls(&self) -> impl Iterator<Item = (&[u8], usize)> {
+        let mut fields = &self.rest[..];
+        std::iter::from_fn(move || {
+            loop {
+                if let (CALLS, Field::Nested(call)) = split_field(&mut fields)? {
+                    return Some((call, fields.len()));
+                }
             }
-        }
-        self.rest.advance(self.rest.len() - fields.len());
-        self.calls_left -= taken;
-        Ok(())
+        })
     }
+
+    /// Forgets the next `count` calls, after the last of which `rest` bytes are left.
+    pub fn skip(&mut self, count: usize, rest: usize) {
+        self.calls_left -= count;
+        self.rest.advance(self.rest.len() - rest);
+    }
+}
+
+/// A single read, checked and ready to look up.
+pub(crate) struct Read {
+    pub tag: u64,
+    /// The number of its answer in a `Reply`.
+    pub field: u8,
+    pub query: Query,
+    pub max_staleness: Option<Duration>,
+    /// If it has a token of its own: that, with the frame's.
+    pub token: Option<Box<Token>>,
 }
 
 /// A request of each kind of read, decoded into again and again so that none allocates.
@@ -79,9 +93,21 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    /// The tag and the request of `call`, if it is a single read, written in the usual order.
+    /// `call`, if it is a single read with no fault. The full path serves or reports any other.
     #[inline]
-    pub fn read_in(&mut self, mut call: &[u8]) -> Option<(u64, Ask<'_>)> {
+    pub fn read_in(&mut self, call: &[u8], schema: &Schema, frame_token: &Token) -> Option<Read> {
+        let (tag, ask) = self.ask_in(call)?;
+        let (own_token, max_staleness) = ask.terms();
+        let mut token = None;
+        if !own_token.is_empty() {
+            token.insert(Box::new(frame_token.clone())).merge_text(own_token).ok()?;
+        }
+        let max_staleness = duration_from_proto(max_staleness, "max_staleness").ok()?;
+        Some(Read { tag, field: ask.field(), query: ask.query(schema).ok()?, max_staleness, token })
+    }
+
+    #[inline]
+    fn ask_in(&mut self, mut call: &[u8]) -> Option<(u64, Ask<'_>)> {
         #[inline]
         fn reuse<'a, M: Message>(request: &'a mut M, bytes: &[u8]) -> Option<&'a M> {
             request.clear();

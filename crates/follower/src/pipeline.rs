@@ -10,25 +10,28 @@ use std::task::{self, Poll};
 
 use futures::{Stream, StreamExt};
 use prost::Message;
+use smallvec::SmallVec;
 use taograph_model::{Error, Result, Schema, Token, limits};
 use taograph_proto::status::to_status;
 use taograph_proto::v1::{self, call::Call};
 use taograph_proto::wire::{self, delimited_len, varint_len};
-use taograph_proto::{Encoded, Raw, Undecoded, duration_from_proto};
+use taograph_proto::{Encoded, Raw, Undecoded};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tonic::{Status, Streaming};
 
 use crate::calls::Context;
-use crate::intake::{Intake, Scratch, malformed};
+use crate::intake::{Intake, Read, Scratch, malformed};
 use crate::node::Node;
-use crate::reads::{Arrival, Terms};
+use crate::reads::Terms;
 use crate::replies::{self, ERROR, ReadBody};
 use crate::requests::Ask;
 
 /// A frame is sent once it holds this much, which leaves room for one more reply of any size.
 const FRAME_BYTES: usize = 64 << 10;
+/// Calls whose entries are fetched from memory together.
+const GROUP: usize = 32;
 /// Calls of one stream that may be waiting, or answered and not yet sent.
 const WAITING_CALLS: usize = 32_768;
 /// Bytes of the answers to reads that one stream may have ready and not yet sent.
@@ -63,36 +66,27 @@ impl Frame {
         self.bytes.extend_from_slice(body);
     }
 
-    /// Writes the reply to `ask` if it is a hit. Any fault is left for the full path to report.
+    /// Writes the reply to `read`, if it is a hit.
     #[inline]
     fn try_hit(
         &mut self,
         node: &Arc<Node>,
         schema: &Schema,
-        tag: u64,
-        ask: Ask<'_>,
-        token: &Token,
-        arrival: Arrival,
+        read: &Read,
+        shared: Terms<'_>,
     ) -> Option<()> {
-        let (own_token, max_staleness) = ask.terms();
-        let mut merged = None;
-        if !own_token.is_empty() {
-            merged.insert(token.clone()).merge_text(own_token).ok()?;
-        }
-        let max_staleness = duration_from_proto(max_staleness, "max_staleness").ok()?;
-        let terms = Terms { token: merged.as_ref().unwrap_or(token), max_staleness, arrival };
-
+        let token = read.token.as_deref().unwrap_or(shared.token);
+        let terms = Terms { token, max_staleness: read.max_staleness, ..shared };
         let mut written = None;
-        let (shard, position) =
-            node.read_now(&ask.query(schema).ok()?, &terms, |found, staleness| {
-                written = ReadBody::new(found, schema, limits::RESPONSE_BYTES).ok().map(|body| {
-                    self.open_reply(tag, ask.field(), body.len + replies::staleness_len(staleness));
-                    body.write(&mut self.bytes);
-                    replies::put_staleness(&mut self.bytes, staleness);
-                });
-            })?;
+        let (shard, position) = node.read_now(&read.query, &terms, |found, staleness| {
+            written = ReadBody::new(found, schema, limits::RESPONSE_BYTES).ok().map(|body| {
+                self.open_reply(read.tag, read.field, body.len + replies::staleness_len(staleness));
+                body.write(&mut self.bytes);
+                replies::put_staleness(&mut self.bytes, staleness);
+            });
+        })?;
         self.token.cover(shard, position);
-        merged.inspect(|merged| self.token.merge(merged));
+        read.token.iter().for_each(|own| self.token.merge(own));
         written
     }
 
@@ -162,39 +156,73 @@ impl Pipeline {
         None
     }
 
-    /// Answers or starts the calls of `intake`, until the frame is full.
+    /// Answers or starts the next few calls of `intake`, unless the frame fills up first.
     fn take_calls(&mut self, intake: &mut Intake) -> Result<()> {
-        let Pipeline { node, scratch, waiting, unsent, frame, .. } = self;
-        let (schema, mut hits) = (node.schema.load(), 0);
-        if let Ok((token, _)) = &intake.terms {
-            frame.token.merge(token);
-        }
-        frame.bytes.reserve((intake.calls_left * 512).min(2 * FRAME_BYTES));
-        let taken = intake.take_while(|intake, call| {
-            if let (Ok((token, _)), Some((tag, ask))) = (&intake.terms, scratch.read_in(call))
-                && frame.try_hit(node, &schema, tag, ask, token, intake.arrival).is_some()
-            {
-                hits += 1;
-                return Ok(!frame.is_full());
-            }
-            let v1::Call { tag, call } = Message::decode(call).map_err(|_| malformed())?;
-            let started = intake.terms.clone().and_then(|(token, deadline)| {
-                let call = call.ok_or_else(|| Error::invalid("the call is empty"))?;
-                if waiting.len() >= WAITING_CALLS {
-                    return Err(Error::overloaded(format!(
-                        "{WAITING_CALLS} calls are waiting on this stream"
-                    )));
-                }
-                let context = Context { token, arrival: intake.arrival, deadline };
-                Ok(waiting.spawn(finish(node.clone(), unsent.clone(), tag, call, context)))
-            });
-            if let Err(error) = started {
-                frame.put_reply(tag, ERROR, &replies::error_body(error));
-            }
-            Ok(!frame.is_full())
+        let schema = self.node.schema.load();
+        let shared = intake.terms.as_ref().ok().map(|(token, _)| {
+            self.frame.token.merge(token);
+            Terms { token, max_staleness: None, arrival: intake.arrival }
         });
-        node.replica.count(hits, 0);
-        taken
+        let mut group = SmallVec::<[_; GROUP]>::new();
+        for (call, rest) in intake.calls().take(GROUP) {
+            group.push((
+                shared.and_then(|terms| self.scratch.read_in(call, &schema, terms.token)),
+                call,
+                rest,
+            ));
+        }
+        if group.len() > 2 {
+            self.node
+                .replica
+                .cache()
+                .warm(group.iter().filter_map(|(read, ..)| Some(read.as_ref()?.query.key())));
+        }
+
+        if self.frame.bytes.is_empty() {
+            self.frame.bytes.reserve((intake.calls_left * 512).min(2 * FRAME_BYTES));
+        }
+        let (mut hits, mut taken, mut left) = (0, 0, 0);
+        for (read, call, rest) in &group {
+            let hit = read
+                .as_ref()
+                .zip(shared)
+                .and_then(|(read, terms)| self.frame.try_hit(&self.node, &schema, read, terms));
+            match hit {
+                Some(()) => hits += 1,
+                None => self.start(Message::decode(*call).map_err(|_| malformed())?, intake),
+            }
+            (taken, left) = (taken + 1, *rest);
+            if self.frame.is_full() {
+                break;
+            }
+        }
+        drop(group);
+        self.node.replica.count(hits, 0);
+        intake.skip(taken, left);
+        Ok(())
+    }
+
+    /// Gives a call that cannot be answered at once a task of its own.
+    fn start(&mut self, v1::Call { tag, call }: v1::Call, intake: &Intake) {
+        let error = match (intake.terms.clone(), call) {
+            (Err(error), _) => error,
+            (_, None) => Error::invalid("the call is empty"),
+            _ if self.waiting.len() >= WAITING_CALLS => {
+                Error::overloaded(format!("{WAITING_CALLS} calls are waiting on this stream"))
+            }
+            (Ok((token, deadline)), Some(call)) => {
+                let context = Context { token, arrival: intake.arrival, deadline };
+                self.waiting.spawn(finish(
+                    self.node.clone(),
+                    self.unsent.clone(),
+                    tag,
+                    call,
+                    context,
+                ));
+                return;
+            }
+        };
+        self.frame.put_reply(tag, ERROR, &replies::error_body(error));
     }
 }
 

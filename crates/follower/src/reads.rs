@@ -51,7 +51,7 @@ impl Node {
         terms: &Terms<'_>,
         mut found: impl FnMut(Found<'_>, Duration),
     ) -> Option<Seen> {
-        let shard = self.layout().shard_of(query.id());
+        let shard = self.layout().shard_of(query.key().id());
         let staleness = self.meets(shard, terms)?;
         let position =
             self.look_up(shard, query, terms.arrival.moment, |answer| found(answer, staleness));
@@ -81,7 +81,7 @@ impl Node {
         deadline: Instant,
         mut found: impl FnMut(Found<'_>, Duration),
     ) -> Result<Seen> {
-        let shard = self.layout().shard_of(query.id());
+        let shard = self.layout().shard_of(query.key().id());
         let staleness = match self.meets(shard, terms) {
             Some(staleness) => staleness,
             None => Box::pin(self.wait_to_meet(shard, terms, deadline)).await?,

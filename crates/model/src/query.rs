@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::token::{Sealed, seal, unseal};
-use crate::{Error, Fields, Id, ListKey, ObjectType, Position, Result};
+use crate::{Error, Fields, Id, Key, ListKey, ObjectType, Position, Result};
 
 /// An object, less its id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,12 +97,12 @@ pub enum Query {
 }
 
 impl Query {
-    /// The id whose shard answers the query.
+    /// The key of the entry that would answer the query.
     #[inline]
-    pub fn id(&self) -> Id {
+    pub fn key(&self) -> Key {
         match self {
-            Query::Object(id) => *id,
-            Query::Count(list) | Query::Range(list, _) | Query::Edges(list, ..) => list.id1,
+            Query::Object(id) => Key::Object(*id),
+            Query::Count(list) | Query::Range(list, _) | Query::Edges(list, ..) => Key::List(*list),
         }
     }
 }

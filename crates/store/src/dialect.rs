@@ -32,13 +32,20 @@ pub(crate) fn listed<T: Display>(items: impl IntoIterator<Item = T> + Clone) -> 
     separated(items, ",", |f, item| item.fmt(f))
 }
 
+/// As `hex::encode`, which is slow because it goes a character at a time.
+fn hex_of(bytes: &[u8]) -> String {
+    let mut digits = vec![0; bytes.len() * 2];
+    hex::encode_to_slice(bytes, &mut digits).expect("there are two digits for each byte");
+    String::from_utf8(digits).expect("digits are ASCII")
+}
+
 impl Dialect {
     /// A literal for `bytes`. It is encoded, not escaped, so no setting can make it code.
     pub fn blob(self, bytes: &[u8]) -> impl Display {
         from_fn(move |f| match self {
-            Dialect::Postgres => write!(f, "decode('{}','hex')", hex::encode(bytes)),
+            Dialect::Postgres => write!(f, "decode('{}','hex')", hex_of(bytes)),
             Dialect::Mysql => write!(f, "FROM_BASE64('{}')", Base64Display::new(bytes, &STANDARD)),
-            Dialect::Sqlite => write!(f, "X'{}'", hex::encode(bytes)),
+            Dialect::Sqlite => write!(f, "X'{}'", hex_of(bytes)),
         })
     }
 
