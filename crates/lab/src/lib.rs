@@ -19,6 +19,7 @@ pub mod bench;
 pub mod check;
 mod cluster;
 mod database;
+pub mod lag;
 mod port;
 mod process;
 mod proxy;

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand};
 use futures::future::try_join_all;
-use taograph_lab::{Engine, LocalServer, bench, check};
+use taograph_lab::{Engine, LocalServer, bench, check, lag};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -26,6 +27,8 @@ enum Command {
     Bench(bench::Options),
     /// Tests every promise on real processes, under faults drawn from a seed.
     Check(check::Options),
+    /// Measures how stale the caches get, and draws a report.
+    Lag(lag::Options),
     /// Runs a command with throwaway database servers, named in TAOGRAPH_TEST_* variables.
     WithDatabases {
         /// The servers to start. By default, all that are installed.
@@ -42,18 +45,29 @@ async fn main() -> Result<ExitCode> {
     let command = Arguments::parse().command;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    // Dropping the command's future stops its processes and removes its databases.
-    tokio::select! {
-        outcome = run(command) => outcome,
-        _ = interrupt.recv() => bail!("interrupted"),
-        _ = terminate.recv() => bail!("terminated"),
+    // Dropping a command's future stops its processes and removes its databases. `lag` may also
+    // have rows to remove from somebody's cluster, so it is asked first.
+    let mut ask_first = matches!(command, Command::Lag(_));
+    let interrupted = CancellationToken::new();
+    let mut running = std::pin::pin!(run(command, interrupted.clone()));
+    loop {
+        let cause = tokio::select! {
+            outcome = &mut running => return outcome,
+            _ = interrupt.recv() => "interrupted",
+            _ = terminate.recv() => "terminated",
+        };
+        if !std::mem::take(&mut ask_first) {
+            bail!(cause);
+        }
+        interrupted.cancel();
     }
 }
 
-async fn run(command: Command) -> Result<ExitCode> {
+async fn run(command: Command, interrupted: CancellationToken) -> Result<ExitCode> {
     match command {
         Command::Bench(options) => bench::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Check(options) => check::run(options).await.map(|()| ExitCode::SUCCESS),
+        Command::Lag(options) => lag::run(options, interrupted).await.map(|()| ExitCode::SUCCESS),
         Command::WithDatabases { engines, command } => with_databases(engines, &command).await,
     }
 }

@@ -14,7 +14,7 @@ mod oracle;
 mod report;
 mod rows;
 mod setting;
-mod systems;
+pub(crate) mod systems;
 #[cfg(test)]
 mod tests;
 mod workload;

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod databases;
+mod lag;
 mod processes;
 mod proxy;
 

@@ -7,7 +7,7 @@ mod mysql;
 pub mod ours;
 pub mod postgres;
 pub mod redis;
-mod resp;
+pub mod resp;
 pub mod sorted_sets;
 mod sql;
 pub mod unary;

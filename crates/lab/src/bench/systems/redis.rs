@@ -38,7 +38,7 @@ impl Redis {
     }
 
     #[inline]
-    pub(super) fn lane(&self, lane: usize) -> &Connection {
+    pub fn lane(&self, lane: usize) -> &Connection {
         of_lane(&self.connections, lane)
     }
 
