@@ -95,11 +95,11 @@ impl Databases {
         let proposed = Layout::even(ClusterId(rand::random()), shards, self.0.len())?;
         let schema = Schema::default().evolve(declared.unwrap_or(&Declarations::built_in()))?;
         let found = self.metas().await?;
-        let (is_new, first) = match found.iter().position(|meta| meta.get("database") == Some(0)) {
-            Some(first) => (false, first),
+        let first = match found.iter().position(|meta| meta.get("database") == Some(0)) {
+            Some(first) => first,
             None => match found.iter().position(|meta| meta.get::<u64>("cluster").is_some()) {
                 Some(other) => return Err(self.lacks_first(other)),
-                None => (true, 0),
+                None => 0,
             },
         };
 
@@ -132,7 +132,8 @@ impl Databases {
         if let Some(declared) = declared {
             session.apply_schema(declared).await?;
         }
-        Ok(is_new)
+        // Of several at once, all found the database blank, but only one got to name the cluster.
+        Ok(layout.cluster == proposed.cluster)
     }
 
     /// The cluster that these databases hold, which must be all of its databases.
