@@ -20,8 +20,6 @@ use crate::writes::request_key;
 
 /// The misses of one `Read` that are in flight together.
 const MISSES_AT_ONCE: usize = 128;
-/// How long a call that names an unknown type waits for a look at the newest schema.
-const SCHEMA_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What is the same for a call and for all of its items.
 pub(crate) struct Context {
@@ -135,7 +133,7 @@ impl Node {
             match item {
                 Err(error) if error.kind == ErrorKind::UnknownType && !has_looked_again => {
                     (schema, has_looked_again) =
-                        (Box::pin(self.newest_schema(deadline)).await, true);
+                        (Box::pin(self.newest_schema(deadline)).await?, true);
                 }
                 item => return item,
             }
@@ -176,12 +174,12 @@ impl Node {
         Ok((body, seen))
     }
 
-    /// The schema in the database, or the one held if no leader says in time.
-    async fn newest_schema(&self, deadline: Instant) -> Arc<Schema> {
-        let deadline = deadline.min(Instant::now() + SCHEMA_PATIENCE);
-        persist(deadline, || self.reload_schema(None))
-            .await
-            .unwrap_or_else(|_| self.schema.load_full())
+    /// The schema in the database. Only that one can show that a type does not exist.
+    async fn newest_schema(&self, deadline: Instant) -> Result<Arc<Schema>> {
+        persist(deadline, || self.reload_schema(None)).await.map_err(|error| Error {
+            message: format!("cannot look up a type that this follower does not know: {error}"),
+            ..error
+        })
     }
 
     async fn serve_write(
@@ -215,7 +213,7 @@ impl Node {
     ) -> Result<Vec<mutation_result::Result>> {
         let mut schema = self.schema.load_full();
         if !mutations.iter().all(|mutation| requests::has_types(&schema, mutation)) {
-            schema = Box::pin(self.newest_schema(context.deadline)).await;
+            schema = Box::pin(self.newest_schema(context.deadline)).await?;
         }
         let count = mutations.len();
         let check = |(index, mutation)| {
@@ -226,7 +224,8 @@ impl Node {
 
         let is_new = |answer: &Answer| matches!(answer, Answer::ObjectUpdated(object) if schema.object(object.otype).is_none());
         if answers.iter().any(is_new) {
-            schema = Box::pin(self.newest_schema(context.deadline)).await;
+            schema =
+                Box::pin(self.newest_schema(context.deadline)).await.map_err(Error::in_doubt)?;
         }
         let result = |(mutation, answer)| replies::mutation_result(&schema, mutation, answer);
         mutations.into_iter().zip(answers).map(result).collect()
