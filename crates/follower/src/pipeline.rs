@@ -149,7 +149,7 @@ impl Pipeline {
         };
         let end = match next.map(|frame| Intake::new(&self.node, frame?.0).map_err(to_status)) {
             Some(Ok(intake)) => return Some(intake),
-            Some(Err(status)) => Some(status),
+            Some(Err(status)) => Some(taograph_server::oversized(&status).unwrap_or(status)),
             None => None,
         };
         self.requests = Err(end);

@@ -8,6 +8,6 @@ mod spool;
 
 pub use coalesced::Coalesced;
 pub use link::{Inbox, Link, SILENCE};
-pub use listen::{Health, ListenError, Listener, Server, endpoint, termination};
+pub use listen::{Health, ListenError, Listener, Server, endpoint, oversized, termination};
 pub use pace::{BACKGROUND_REST, every, sweep_paced};
 pub use spool::Chunks;

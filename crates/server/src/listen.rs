@@ -4,15 +4,21 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use taograph_model::Error;
+use taograph_proto::status::to_status;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tonic::body::Body;
+use tonic::codegen::http::Response;
 use tonic::service::Routes;
 use tonic::transport::Endpoint;
 use tonic::transport::server::TcpIncoming;
+use tonic::{Code, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+use tower::util::MapResponseLayer;
 
 const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 8 << 20;
@@ -81,6 +87,9 @@ impl Listener {
             .http2_max_pending_accept_reset_streams(Some(4_096))
             .http2_keepalive_interval(Some(KEEPALIVE))
             .http2_keepalive_timeout(Some(KEEPALIVE))
+            .layer(MapResponseLayer::new(|response: Response<Body>| {
+                response.extensions().get().and_then(oversized).map_or(response, Status::into_http)
+            }))
             .add_routes(routes)
             .serve_with_incoming_shutdown(incoming, stop.clone().cancelled_owned());
         let task = tokio::spawn(async move {
@@ -90,6 +99,12 @@ impl Listener {
         });
         Server { health, stop, task }
     }
+}
+
+/// Our refusal of a request past 4 MiB, if `status` is tonic's, whose code no other limit has.
+pub fn oversized(status: &Status) -> Option<Status> {
+    let refusal = || to_status(Error::limit("the request passes 4 MiB: split it"));
+    (status.code() == Code::OutOfRange).then(refusal)
 }
 
 /// Sets what a server's health service says.
