@@ -1,4 +1,6 @@
 //! Whole clusters, tested through the public gRPC protocol.
 
+mod api;
+mod failures;
 mod harness;
 mod model;

@@ -109,6 +109,11 @@ impl Graph {
         Graph { channel: endpoint.connect_lazy(), timeout: PATIENCE }
     }
 
+    /// The same client, with another deadline for its calls.
+    pub fn within(&self, timeout: Duration) -> Graph {
+        Graph { timeout, ..self.clone() }
+    }
+
     pub fn channel(&self) -> Channel {
         self.channel.clone()
     }
@@ -127,8 +132,16 @@ impl Graph {
 
     /// The counters of this follower.
     pub async fn counters(&self) -> v1::NodeStatus {
-        let status = self.admin().get_status(v1::GetStatusRequest { local: true }).await;
-        status.unwrap().into_inner().followers.remove(0)
+        self.own_status().await.followers.remove(0)
+    }
+
+    /// The leader that serves each shard to this follower.
+    pub async fn routes(&self) -> Vec<String> {
+        self.own_status().await.shards.into_iter().map(|shard| shard.leader).collect()
+    }
+
+    async fn own_status(&self) -> v1::GetStatusResponse {
+        self.admin().get_status(v1::GetStatusRequest { local: true }).await.unwrap().into_inner()
     }
 
     fn request<T>(&self, message: T) -> Request<T> {

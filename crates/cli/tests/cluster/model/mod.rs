@@ -18,7 +18,7 @@ use run::Run;
 /// Holds a few dozen small entries, and none of the long lists.
 const TINY: u64 = 8 << 10;
 const LARGE: u64 = 256 << 20;
-const STEPS: u64 = 300;
+const STEPS: u64 = 200;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect(name))

@@ -181,7 +181,10 @@ impl Run {
         assert_eq!(got.len(), queries.len());
         for (query, got) in queries.into_iter().zip(got) {
             let expected = self.reference.answer(&query, &got);
-            assert_same(&query, &[got], std::slice::from_ref(&expected));
+            // The text of a long list is slow to make.
+            if encoded(&got) != encoded(&expected) {
+                assert_same(&query, &[got], std::slice::from_ref(&expected));
+            }
             if let (Query::ListAssocs(request), Answer::ListAssocs(page)) = (query, expected)
                 && !page.next_page_token.is_empty()
                 && self.choices.chance(0.7)

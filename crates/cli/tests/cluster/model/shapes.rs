@@ -80,3 +80,9 @@ pub fn edge_of(mutation: &Mutation) -> Option<(i64, &str, i64)> {
         _ => None,
     }
 }
+
+pub fn encoded(answer: &Answer) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    answer.encode(&mut bytes);
+    bytes
+}
