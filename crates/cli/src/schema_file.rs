@@ -18,7 +18,9 @@ pub fn read(path: &Path) -> Result<Declarations> {
 fn parse(path: &Path) -> Result<Declarations> {
     let text = io::read_to_string(File::open(path)?.take(MOST_BYTES as u64 + 1))?;
     ensure!(text.len() <= MOST_BYTES, "it is larger than 4 MiB");
-    let declared = Declarations::from_toml(&text.replace("\r\n", "\n"))?;
+    // Text copied from a web page has no-break spaces, which look right in any error message.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
+    let declared = Declarations::from_toml(&text)?;
     ensure!(
         declared != Declarations::default(),
         "it declares no types: add tables such as [objects.user] and [assocs.follows]"

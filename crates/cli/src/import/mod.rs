@@ -144,8 +144,8 @@ impl Import {
                 let created = target.load(table).await.with_context(in_file)?;
                 summary["created"] = created.into();
                 format!(
-                    "Imported {} rows in {:.1} s: {} new, {} repeated or already there.",
-                    HumanCount(rows),
+                    "Imported {} in {:.1} s: {} new, {} repeated or already there.",
+                    report::rows(rows),
                     started.elapsed().as_secs_f64(),
                     HumanCount(created),
                     HumanCount(rows.saturating_sub(created))

@@ -35,6 +35,11 @@ fn columns(shape: &Shape) -> impl Iterator<Item = [String; 3]> {
     })
 }
 
+/// A number of rows, in words.
+pub fn rows(count: u64) -> String {
+    format!("{} {}", HumanCount(count), if count == 1 { "row" } else { "rows" })
+}
+
 /// The reading of `table`, for people.
 pub fn in_words(table: &Table) -> String {
     let shape = &table.shape;
@@ -46,7 +51,7 @@ pub fn in_words(table: &Table) -> String {
     let timeless = shape.subject == Subject::Assocs && shape.time.is_none();
     let no_time = timeless.then(|| ["(none)", "time", "always 0"].map(str::to_owned));
     let columns = output::table(["column", "becomes", "read as"], columns(shape).chain(no_time));
-    format!("Read {} rows: {}{header}.\n\n{columns}\n", HumanCount(table.rows), shape.format)
+    format!("Read {}: {}{header}.\n\n{columns}\n", rows(table.rows), shape.format)
 }
 
 /// The reading of `table`, for scripts.

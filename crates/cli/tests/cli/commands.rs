@@ -131,6 +131,14 @@ async fn the_schema_is_shown_extended_and_guarded() {
     shell.run("schema apply less.toml").fails(4, &["photo", "strand"]);
 }
 
+#[tokio::test]
+async fn a_schema_file_may_have_any_line_ends_and_no_break_spaces() {
+    let mut shell = Shell::new();
+    shell.save("pasted.toml", "[objects.post]\rttl\u{a0}= \"5m\"\r");
+    let _dev = shell.dev("--schema pasted.toml").await;
+    assert_eq!(shell.ok("schema show"), "[objects.post]\nttl = \"5m\"\n");
+}
+
 #[test]
 fn a_bad_schema_file_is_refused_before_anything_is_created() {
     let shell = Shell::new();
