@@ -115,14 +115,14 @@ impl Cache {
     }
 
     /// The `most` least keys above `after` that live in one part of the cache, in order, each with
-    /// the fetch that rereads it.
+    /// the fetch that rereads it and the bytes that it holds.
     pub fn refills(
         &self,
         part: usize,
         after: Option<Key>,
         most: usize,
         now: Moment,
-    ) -> Vec<(Key, Fetch)> {
+    ) -> Vec<(Key, Fetch, usize)> {
         let stripe = self.table.read(part);
         let live =
             stripe.iter().filter(|(key, held)| Some(*key) > after && !held.expiry.has_passed(now));
@@ -134,8 +134,10 @@ impl Cache {
         }
         keys.sort_unstable();
         let stripe = self.table.read(part);
-        let refill =
-            |key| (key, entry::refill(key, stripe.peek(key).map_or(&[], |held| &held.bytes)));
+        let refill = |key| {
+            let held: &[u8] = stripe.peek(key).map_or(&[], |held| &held.bytes);
+            (key, entry::refill(key, held), held.len())
+        };
         keys.into_iter().map(refill).collect()
     }
 

@@ -9,11 +9,14 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 use taograph_model::{Demand, ErrorKind, Fetch, Key, Result, ShardId};
 use taograph_proto::peer::{SweepStep, Swept};
+use tokio::sync::Semaphore;
 
 use crate::Tier;
 
 const WINDOW: usize = 2_048;
 const READS_AT_ONCE: usize = 128;
+/// A read takes several times the memory of its entry, on its way through both tiers.
+const BYTES_AT_ONCE: usize = 2 << 20;
 
 /// Checks the next window of entries in one `part` of the cache of `tier`.
 pub async fn sweep_cache<T: Tier>(
@@ -25,13 +28,17 @@ pub async fn sweep_cache<T: Tier>(
     let (replica, cache) = (tier.replica(), tier.replica().cache());
     let window = cache.refills(part as usize, after, WINDOW, replica.now());
     let next = match window.get(WINDOW - 1) {
-        Some((last, _)) => Some(SweepStep::Cache { part, after: Some(*last) }),
+        Some((last, ..)) => Some(SweepStep::Cache { part, after: Some(*last) }),
         None => (part as usize + 1 < cache.part_count())
             .then_some(SweepStep::Cache { part: part + 1, after: None }),
     };
     let mut swept = Swept { checked: window.len() as u64, next, ..Swept::default() };
 
-    let checks = futures::stream::iter(window).map(|(key, fetch)| check(tier.clone(), key, fetch));
+    let room = &Semaphore::new(BYTES_AT_ONCE);
+    let checks = futures::stream::iter(window).map(|(key, fetch, bytes)| async move {
+        let _room = room.acquire_many(bytes.min(BYTES_AT_ONCE) as u32).await;
+        check(tier, key, fetch).await
+    });
     let wrong: Vec<Key> = checks.buffer_unordered(READS_AT_ONCE).try_concat().await?;
     let mut by_shard = BTreeMap::<ShardId, Vec<Key>>::new();
     for key in wrong {
@@ -45,7 +52,7 @@ pub async fn sweep_cache<T: Tier>(
     Ok(swept)
 }
 
-async fn check<T: Tier>(tier: Arc<T>, key: Key, fetch: Fetch) -> Result<Vec<Key>> {
+async fn check<T: Tier>(tier: &Arc<T>, key: Key, fetch: Fetch) -> Result<Vec<Key>> {
     match tier.fetch_current(&fetch, Demand { bypass: true, ..Demand::default() }).await {
         Ok((fill, ticket)) => Ok(tier.replica().cache().contradicted_by(&fetch, &fill, ticket)),
         Err(error) if error.kind == ErrorKind::CorruptRow => Ok(vec![key]),

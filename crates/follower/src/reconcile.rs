@@ -7,7 +7,7 @@ use taograph_cache::sweep_cache;
 use taograph_model::{Error, Result, ShardId, limits};
 use taograph_proto::peer::{NodeId, Request, Response, SweepStep, Swept};
 use taograph_proto::v1::{ReconcileResponse, Sweep};
-use taograph_server::{BACKGROUND_REST, Link, every, sweep_paced};
+use taograph_server::{Link, Pace, every};
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep};
 
@@ -26,10 +26,8 @@ impl Node {
 }
 
 pub(crate) async fn sweep_every(node: Arc<Node>, period: Duration) {
-    every(period, || {
-        sweep_paced(SweepStep::CACHE, BACKGROUND_REST, |step| node.sweep(step, false))
-    })
-    .await;
+    let pace = Pace::background();
+    every(period, || pace.sweep(SweepStep::CACHE, |step| node.sweep(step, false))).await;
 }
 
 /// Who runs the steps of a sweep.

@@ -68,7 +68,13 @@ impl Node {
     ) -> Result<Response> {
         if let Some(id) = on {
             let gone = || Error::unavailable("the follower has lost its link");
-            let link = self.followers.get(&id).ok_or_else(gone)?.link.clone();
+            let link = self
+                .followers
+                .iter()
+                .find(|follower| follower.id == id)
+                .ok_or_else(gone)?
+                .link
+                .clone();
             return link.call(Request::Sweep { on, step, dry_run }).await;
         }
         if step == SweepStep::CACHE && !dry_run {

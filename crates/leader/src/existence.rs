@@ -11,11 +11,12 @@ use fastbloom::BloomFilter;
 use parking_lot::Mutex;
 use taograph_model::{Change, Id, Key, Position, Record, Result, ShardId};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::node::Node;
 
 const PAGE_IDS: usize = 20_000;
-const LEAST_IDS: usize = 1 << 16;
+const LEAST_IDS: usize = 1 << 12;
 /// Each further layer halves this, so all together stay under twice it.
 const FALSE_POSITIVES: f64 = 0.003;
 
@@ -66,11 +67,13 @@ struct Filters {
 pub(crate) struct Existence {
     shards: Box<[Mutex<Filters>]>,
     build: Notify,
+    broken: Notify,
 }
 
 impl Existence {
     pub fn new(shards: usize) -> Existence {
-        Existence { shards: (0..shards).map(|_| Mutex::default()).collect(), build: Notify::new() }
+        let shards = (0..shards).map(|_| Mutex::default()).collect();
+        Existence { shards, build: Notify::new(), broken: Notify::new() }
     }
 
     /// Whether no object has had `id`, as of any position of `shard` read before this call.
@@ -99,6 +102,7 @@ impl Existence {
         if let Some(filters) = &mut filters {
             **filters = Filters { needs_building: true, ..Filters::default() };
         }
+        self.broken.notify_waiters();
         self.build.notify_one();
     }
 
@@ -128,6 +132,21 @@ pub(crate) async fn run(node: Arc<Node>) {
     }
 }
 
+/// Ends as soon as a shard that is awake has no filter in use.
+async fn one_is_missing(node: &Node) {
+    let is_missing = |shard: ShardId| {
+        node.position(shard) != Position(0)
+            && node.existence.shards[shard.index()].lock().in_use.is_none()
+    };
+    loop {
+        let broken = node.existence.broken.notified();
+        if node.layout().shards().any(is_missing) {
+            return;
+        }
+        broken.await;
+    }
+}
+
 async fn build(node: &Node, first: ShardId) -> Result<()> {
     let filters_of = |shard: ShardId| node.existence.shards[shard.index()].lock();
     let mut shards = node.layout().shards_beside(first);
@@ -142,6 +161,7 @@ async fn build(node: &Node, first: ShardId) -> Result<()> {
 
     let mut after = Some(Id(-1)).filter(|_| !shards.is_empty());
     while let Some(from) = after {
+        let started = Instant::now();
         let ids = node.cluster.database(first).reader().await?.object_ids(from, PAGE_IDS).await?;
         after = ids.last().copied();
         for id in ids {
@@ -150,8 +170,19 @@ async fn build(node: &Node, first: ShardId) -> Result<()> {
                 .iter_mut()
                 .for_each(|filter| filter.insert(id));
         }
+        // There is no hurry to replace a filter, but there is while a shard has none.
+        if after.is_some() {
+            tokio::select! {
+                () = node.pace.rest(started) => {}
+                () = one_is_missing(node) => {}
+            }
+        }
     }
     for shard in shards {
+        // The scan may have missed an object whose deletion the cache has yet to reach.
+        if filters_of(shard).building.is_some() {
+            node.confirm(shard, Position(0)).await?;
+        }
         let mut filters = filters_of(shard);
         if let Some(built) = filters.building.take() {
             tracing::debug!(%shard, ids = built.ids, "the existence filter is built");

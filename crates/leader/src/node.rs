@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use taograph_cache::Replica;
 use taograph_model::{Layout, Result, Schema, ShardId};
 use taograph_proto::peer::NodeId;
-use taograph_server::{Coalesced, Link};
+use taograph_server::{Coalesced, Link, Pace};
 use taograph_store::Cluster;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -32,6 +32,7 @@ pub(crate) struct DatabaseState {
 /// A follower that has a link to this leader.
 #[derive(Clone)]
 pub(crate) struct Follower {
+    pub id: NodeId,
     pub link: Arc<Link>,
     pub address: String,
 }
@@ -47,11 +48,14 @@ pub(crate) struct Node {
     schema_read: Coalesced<Result<Arc<Schema>>>,
     /// The addresses of the leaders that hold a lease, as of this one's last renewal.
     pub leaders: watch::Sender<Vec<String>>,
-    pub followers: DashMap<NodeId, Follower>,
+    /// By link, not by follower: one that dials twice at once keeps either of its links.
+    pub followers: DashMap<u64, Follower>,
     /// The outbox from each shard to each other, made when first used.
     pub channels: DashMap<(ShardId, ShardId), Arc<Channel>>,
     shards: Box<[Shard]>,
     databases: Box<[DatabaseState]>,
+    /// Shared by everything that scans in the background.
+    pub pace: Pace,
     /// Starts a round of sweeps ahead of its time.
     pub sweep_now: Notify,
     /// Cancelled to take no new calls.
@@ -84,6 +88,7 @@ impl Node {
             channels: DashMap::new(),
             shards: committers.into_iter().map(shard).collect(),
             databases: queues.into_iter().map(database).collect(),
+            pace: Pace::background(),
             sweep_now: Notify::new(),
             leaving: stopped.child_token(),
             stopped,

@@ -70,7 +70,8 @@ async fn serve(
         _ => address,
     };
     link.spawn(announce(node.clone(), link.clone()));
-    node.followers.insert(id, Follower { link: link.clone(), address: address.clone() });
+    let key = rand::random();
+    node.followers.insert(key, Follower { id, link: link.clone(), address: address.clone() });
 
     let calls = Arc::new(Semaphore::new(CALLS as usize));
     let mut streams = HashMap::new();
@@ -92,7 +93,7 @@ async fn serve(
         Some(ended) => tracing::debug!(follower = address, cause = ended.err(), "a link ended"),
         None => _ = timeout(LAST_CALLS, calls.acquire_many(CALLS)).await,
     }
-    node.followers.remove_if(&id, |_, follower| Arc::ptr_eq(&follower.link, &link));
+    node.followers.remove(&key);
 }
 
 fn start_call(

@@ -9,5 +9,6 @@ mod spool;
 pub use coalesced::Coalesced;
 pub use link::{Inbox, Link, SILENCE};
 pub use listen::{Health, ListenError, Listener, Server, endpoint, oversized, termination};
-pub use pace::{BACKGROUND_REST, every, sweep_paced};
+pub use listen::{Health, ListenError, Listener, Server, endpoint, termination};
+pub use pace::{Pace, every};
 pub use spool::Chunks;

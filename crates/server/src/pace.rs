@@ -1,38 +1,67 @@
-//! Runs a sweep in the background, slowly enough that nobody notices.
+//! Runs sweeps in the background, slowly enough that nobody notices.
 
 use std::time::Duration;
 
 use taograph_model::Result;
 use taograph_proto::peer::{SweepStep, Swept};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-/// A background sweep rests this many times as long as it works, so it takes under 3% of whatever
-/// it is waiting for, and slows down by itself when that is busy.
-pub const BACKGROUND_REST: u32 = 40;
+const BACKGROUND_REST: u32 = 60;
 const LONGEST_REST: Duration = Duration::from_mins(1);
 const RETRY: Duration = Duration::from_secs(5);
 
-/// Runs `step` and all that follow it, resting `rest` times as long as each took. A step that
-/// fails is tried again, so the sweep goes on from where it stopped.
-pub async fn sweep_paced<F: Future<Output = Result<Swept>>>(
-    mut step: SweepStep,
+/// A share of time that several sweeps divide. It counts waiting as work, so they slow down by
+/// themselves when the database is busy.
+pub struct Pace {
+    /// How many times as long as a step took its sweep then rests.
     rest: u32,
-    mut run: impl FnMut(SweepStep) -> F,
-) {
-    loop {
-        let started = Instant::now();
-        match run(step.clone()).await {
-            Ok(Swept { differed, healed, examples, next, .. }) => {
-                if differed > 0 {
-                    tracing::warn!(differed, healed, ?examples, "a sweep found drift");
+    /// Rests take turns, so they add up. Steps do not, so one that hangs holds up no other sweep.
+    resting: Mutex<()>,
+}
+
+impl Pace {
+    /// Works for under 2% of the time.
+    pub fn background() -> Pace {
+        Pace { rest: BACKGROUND_REST, resting: Mutex::default() }
+    }
+
+    /// Works for half of the time.
+    pub fn urgent() -> Pace {
+        Pace { rest: 1, resting: Mutex::default() }
+    }
+
+    /// Makes up for the work done since `started`.
+    pub async fn rest(&self, started: Instant) {
+        let rest = (started.elapsed() * self.rest).min(LONGEST_REST);
+        let _turn = self.resting.lock().await;
+        sleep(rest).await;
+    }
+
+    /// Runs `step` and all that follow it. A step that fails is tried again, so the sweep goes on
+    /// from where it stopped.
+    pub async fn sweep<F: Future<Output = Result<Swept>>>(
+        &self,
+        first: SweepStep,
+        mut run: impl FnMut(SweepStep) -> F,
+    ) {
+        let (mut upcoming, mut failing) = (Some(first), false);
+        while let Some(step) = &upcoming {
+            let started = Instant::now();
+            match run(step.clone()).await {
+                Ok(Swept { differed, healed, examples, next, .. }) => {
+                    if differed > 0 {
+                        tracing::warn!(differed, healed, ?examples, "a sweep found drift");
+                    }
+                    (upcoming, failing) = (next, false);
+                    self.rest(started).await;
                 }
-                let Some(next) = next else { return };
-                step = next;
-                sleep((started.elapsed() * rest).min(LONGEST_REST)).await;
-            }
-            Err(error) => {
-                tracing::debug!(%error, ?step, "a step of a sweep failed");
-                sleep(RETRY).await;
+                Err(error) => {
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!(%error, ?step, "a sweep is held up, and keeps trying");
+                    }
+                    sleep(RETRY).await;
+                }
             }
         }
     }

@@ -29,6 +29,11 @@ pub struct CountWindow {
     pub last: Option<[i64; 2]>,
 }
 
+/// Whether a reader could ask for this list. SQL can store other numbers, which sweeps pass over.
+fn names_a_list(id1: i64, atype: i64) -> bool {
+    id1 >= 0 && (0..=i16::MAX.into()).contains(&atype)
+}
+
 impl Session<'_> {
     /// The ids of up to `most` objects after `after`, in order.
     pub async fn object_ids(&mut self, after: Id, most: usize) -> Result<Vec<Id>> {
@@ -38,16 +43,29 @@ impl Session<'_> {
     }
 
     /// Up to `most` rows of `tao_assocs` after the primary key `after`; fewer if they are large.
-    pub async fn edge_window(mut self, after: [i64; 3], most: usize) -> Result<Snapshot> {
+    /// With them comes the key of the last, unless the table has ended.
+    pub async fn edge_window(
+        mut self,
+        after: [i64; 3],
+        most: usize,
+    ) -> Result<(Snapshot, Option<[i64; 3]>)> {
         let select = format!(
             "SELECT {}, id1, atype, id2, time, data FROM tao_assocs WHERE {} \
              ORDER BY id1, atype, id2 LIMIT {most};",
             kind::EDGE,
             self.dialect.beyond(&["id1", "atype", "id2"], '>', &after)
         );
-        let mut window = Snapshot::default();
-        self.run_in_snapshot(&select, |row| window.absorb_until(row, WINDOW_BYTES)).await?;
-        Ok(window)
+        let (mut window, mut last) = (Snapshot::default(), None);
+        let absorb = |row: Row<'_>| {
+            let [_, id1, atype, id2] = row.ints()?;
+            last = Some([id1, atype, id2]);
+            match names_a_list(id1, atype) {
+                true => window.absorb_until(row, WINDOW_BYTES),
+                false => Ok(ControlFlow::Continue(())),
+            }
+        };
+        self.run_in_snapshot(&select, absorb).await?;
+        Ok((window, last))
     }
 
     /// The lists after `after` that hold about `rows` rows, and the rows of `shards`.
@@ -64,7 +82,10 @@ impl Session<'_> {
         let last = self.collect(ends.concat(), |row| row.ints::<2>()).await?.into_iter().min();
         let within = match last {
             Some([id1, atype]) => {
-                format!("{from} AND {}", self.dialect.beyond(&LIST_KEY, '<', &[id1, atype + 1]))
+                format!(
+                    "{from} AND {}",
+                    self.dialect.beyond(&LIST_KEY, '<', &[id1, atype.saturating_add(1)])
+                )
             }
             None => from,
         };
@@ -77,6 +98,7 @@ impl Session<'_> {
         let (mut snapshot, mut lengths) = (Snapshot::default(), BTreeMap::new());
         let absorb = |row: Row<'_>| {
             match row.ints()? {
+                [LENGTH | kind::COUNT, id1, atype, _] if !names_a_list(id1, atype) => {}
                 [LENGTH, id1, atype, length] => {
                     lengths
                         .insert(ListKey { id1: Id(id1), atype: AssocType(atype as u16) }, length);

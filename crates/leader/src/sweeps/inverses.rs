@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use taograph_model::{Edge, EdgeKey, Result, ShardId};
 use taograph_proto::peer::{SweepStep, Swept};
-use taograph_store::{StoredEdge, Wanted};
+use taograph_store::{Snapshot, StoredEdge, Wanted};
 
 use crate::node::Node;
 use crate::plan::{Repair, Repairs};
@@ -27,9 +27,8 @@ pub(super) async fn sweep(
     dry_run: bool,
 ) -> Result<Swept> {
     let (layout, first) = (node.layout(), node.known(ShardId(database))?);
-    let mut rows =
-        node.cluster.database(first).reader().await?.edge_window(after, WINDOW_ROWS).await?.edges;
-    let last = rows.keys().max().map(|key| [key.id1.0, key.atype.0.into(), key.id2.0]);
+    let (Snapshot { edges: mut rows, .. }, last) =
+        node.cluster.database(first).reader().await?.edge_window(after, WINDOW_ROWS).await?;
     let next = last.map(|after| SweepStep::Inverses { database, after });
     let mut swept = Swept { checked: rows.len() as u64, next, ..Swept::default() };
 

@@ -8,19 +8,15 @@ mod counts;
 mod inverses;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashSet;
 use taograph_cache::sweep_cache;
 use taograph_model::{Answer, Change, Error, Key, Result, ShardId};
 use taograph_proto::peer::{SweepStep, Swept};
-use taograph_server::{BACKGROUND_REST, every, sweep_paced};
-use tokio::time::Instant;
+use taograph_server::{Pace, every};
 
 use crate::node::Node;
 use crate::plan::{Repairs, Task};
-
-const SAVE_CURSOR_EVERY: Duration = Duration::from_secs(10);
 
 impl Node {
     /// Runs one step of a sweep.
@@ -94,12 +90,10 @@ pub(crate) fn start(node: &Arc<Node>) {
     let Some(period) = node.config.reconcile_every else { return };
     let owner = node.clone();
     node.spawn(async move {
-        let sweep = || async {
-            owner.existence.rebuild();
-            sweep_paced(SweepStep::CACHE, BACKGROUND_REST, |step| owner.sweep(step, false)).await;
-        };
-        every(period, sweep).await;
+        every(period, || owner.pace.sweep(SweepStep::CACHE, |step| owner.sweep(step, false))).await;
     });
+    let owner = node.clone();
+    node.spawn(async move { every(period, || async { owner.existence.rebuild() }).await });
     for database in 0..node.cluster.databases().len() as u16 {
         for first in [SweepStep::inverses(database), SweepStep::counts(database)] {
             let owner = node.clone();
@@ -121,18 +115,17 @@ async fn sweep_table(node: &Arc<Node>, mut first: SweepStep) {
     {
         start.copy_from_slice(&saved);
     }
-    let saved_at = parking_lot::Mutex::new(Instant::now());
     let run = |step| async {
         let mut swept = node.sweep(step, false).await?;
-        let cursor =
-            swept.next.as_mut().and_then(SweepStep::table_cursor).map(|(.., key)| key.to_vec());
-        if cursor.is_none() || saved_at.lock().elapsed() > SAVE_CURSOR_EVERY {
-            database.writer().await?.set_sweep_cursor(name, &cursor.unwrap_or_default()).await?;
-            *saved_at.lock() = Instant::now();
-        }
+        let cursor = swept.next.as_mut().and_then(SweepStep::table_cursor);
+        database
+            .writer()
+            .await?
+            .set_sweep_cursor(name, cursor.map_or(&[], |(.., key)| key))
+            .await?;
         Ok(swept)
     };
-    sweep_paced(first, BACKGROUND_REST, run).await;
+    node.pace.sweep(first, run).await;
 }
 
 /// One of several databases that goes back in time leaves inverses at odds in all of them.
@@ -140,7 +133,9 @@ async fn after_restores(node: Arc<Node>) {
     loop {
         node.sweep_now.notified().await;
         for database in 0..node.cluster.databases().len() as u16 {
-            sweep_paced(SweepStep::inverses(database), 1, |step| node.sweep(step, false)).await;
+            Pace::urgent()
+                .sweep(SweepStep::inverses(database), |step| node.sweep(step, false))
+                .await;
         }
     }
 }
