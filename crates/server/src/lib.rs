@@ -9,6 +9,5 @@ mod spool;
 pub use coalesced::Coalesced;
 pub use link::{Inbox, Link, SILENCE};
 pub use listen::{Health, ListenError, Listener, Server, endpoint, oversized, termination};
-pub use listen::{Health, ListenError, Listener, Server, endpoint, termination};
 pub use pace::{Pace, every};
 pub use spool::Chunks;
