@@ -1,6 +1,7 @@
 //! What calls return, and how it is read from a reply.
 
 use taograph_model::{Fields, Result, Value};
+use taograph_proto::wire::{BARE_EDGE, bare_edge};
 
 use crate::wire::Field::{Nested, Number};
 use crate::wire::{self, next_field};
@@ -60,9 +61,6 @@ impl Object {
 }
 
 impl Assoc {
-    /// The bytes that an edge with no fields takes in a page.
-    const BARE_BYTES: usize = 20;
-
     #[inline]
     fn decode(mut message: &[u8]) -> Result<Assoc> {
         let mut assoc = Assoc::default();
@@ -87,10 +85,18 @@ impl Page {
                 (1, Nested(assoc)) => {
                     if page.assocs.is_empty() {
                         // The edges of a list tend to be of one size.
-                        let each = Assoc::BARE_BYTES.max(assoc.len() + 2);
+                        let each = BARE_EDGE.max(assoc.len() + 2);
                         page.assocs = Vec::with_capacity(1 + response.len() / each);
                     }
                     page.assocs.push(Assoc::decode(assoc)?);
+                    while let Some(edge) = response.first_chunk().and_then(bare_edge) {
+                        page.assocs.push(Assoc {
+                            id2: edge.id2.0,
+                            time: edge.time,
+                            fields: Fields::default(),
+                        });
+                        response = &response[BARE_EDGE..];
+                    }
                 }
                 (2, Nested(token @ [_, ..])) => {
                     page.next_page_token = Some(wire::text(token)?.to_owned());

@@ -3,8 +3,10 @@
 //! Generated messages own their strings and maps, and building one costs more than a follower
 //! spends on a hit. So reads and frames are coded by hand, with the field numbers of `proto/`.
 
-use prost::encoding::{WireType, decode_varint, encode_key, encode_varint};
+use prost::encoding::{WireType, encode_key, encode_varint};
 use taograph_model::{Error, Result};
+pub use taograph_proto::fields::Field;
+use taograph_proto::fields::split_field;
 
 /// Writes a number, even if it is zero.
 #[inline]
@@ -52,14 +54,6 @@ pub fn put_duration(out: &mut Vec<u8>, field: u32, duration: std::time::Duration
     prost::encoding::message::encode(field, &taograph_proto::duration_to_proto(duration), out);
 }
 
-/// The value of one field of a message.
-#[derive(Clone, Copy)]
-pub enum Field<'a> {
-    /// A varint, or the bits of a fixed-width number.
-    Number(i64),
-    Nested(&'a [u8]),
-}
-
 /// Takes the next field, with its number, off the front of a message.
 #[inline(always)]
 pub fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u32, Field<'a>)>> {
@@ -67,22 +61,6 @@ pub fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u32, Field<'a>)>
         return Ok(None);
     }
     split_field(message).map(Some).ok_or_else(malformed)
-}
-
-#[inline(always)]
-fn split_field<'a>(message: &mut &'a [u8]) -> Option<(u32, Field<'a>)> {
-    let key = decode_varint(message).ok()?;
-    let value = match key & 7 {
-        0 => Field::Number(decode_varint(message).ok()? as i64),
-        1 => Field::Number(i64::from_le_bytes(message.split_off(..8)?.try_into().ok()?)),
-        2 => {
-            let length = decode_varint(message).ok()?.try_into().ok()?;
-            Field::Nested(message.split_off(..length)?)
-        }
-        5 => Field::Number(i32::from_le_bytes(message.split_off(..4)?.try_into().ok()?).into()),
-        _ => return None,
-    };
-    Some(((key >> 3) as u32, value))
 }
 
 /// The first nested field of `message` that has this number.

@@ -136,3 +136,11 @@ pub fn edge_cursor(encoded: &[u8]) -> Cursor {
     let fixed = |at: usize| i64::from_le_bytes(*encoded[at..].first_chunk().expect("a whole edge"));
     Cursor { id2: Id(fixed(body + 1)), time: fixed(body + 10) }
 }
+
+/// The id and time in `encoded`, if it is an edge with no fields as [`put_edge`] writes one.
+#[inline]
+pub fn bare_edge(encoded: &[u8; BARE_EDGE]) -> Option<Cursor> {
+    const KEYS: [u8; 4] =
+        [1 << 3 | DELIMITED, BARE_EDGE as u8 - 2, 1 << 3 | FIXED64, 2 << 3 | FIXED64];
+    ([encoded[0], encoded[1], encoded[2], encoded[11]] == KEYS).then(|| edge_cursor(encoded))
+}
