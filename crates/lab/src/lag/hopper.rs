@@ -28,7 +28,7 @@ impl Hopper {
             Choice::Token => Client::connect([address]).await,
             _ => Client::pinned(address).await,
         };
-        let clients = try_join_all(addresses.iter().map(|address| connect(address))).await?;
+        let clients = try_join_all(addresses.iter().map(connect)).await?;
         let clients = clients.iter().map(|client| client.with_timeout(READ_TIMEOUT)).collect();
         Ok(Hopper { choice, clients })
     }

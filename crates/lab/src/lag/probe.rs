@@ -79,7 +79,7 @@ impl Trial {
                 self.pause(sent).await;
             }
         };
-        futures::future::join_all((0..self.readers.len()).map(|follower| look(follower))).await;
+        futures::future::join_all((0..self.readers.len()).map(look)).await;
         std::future::pending().await
     }
 

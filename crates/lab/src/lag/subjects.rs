@@ -144,7 +144,7 @@ impl Subjects {
         all_of(objects.map(|subject| self.create(&followers[0], subject, 0))).await?;
         for follower in followers {
             let read = async |subject| self.read(follower, subject, Some(Duration::ZERO)).await;
-            all_of(self.all.iter().map(|subject| read(subject))).await?;
+            all_of(self.all.iter().map(read)).await?;
         }
         Ok(())
     }

@@ -58,7 +58,7 @@ pub async fn run(
         let client = Client::pinned(address).await?;
         anyhow::Ok(client.with_timeout(WRITE_TIMEOUT))
     };
-    let followers = try_join_all(addresses.iter().map(|address| connect(address))).await?;
+    let followers = try_join_all(addresses.iter().map(connect)).await?;
     let hoppers = try_join_all(Choice::ALL.map(|it| Hopper::connect(it, addresses))).await?;
     let clusters = try_join_all(followers.iter().map(Client::local_status)).await?;
     anyhow::ensure!(

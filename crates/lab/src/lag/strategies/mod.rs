@@ -152,7 +152,7 @@ async fn replay(
         let (key, answered_ms) = (arrival.rank, clock.now());
         Ok(Call { strategy, key, sent_ms, answered_ms, version, staleness_ms: None })
     };
-    due.map(|arrival| make(arrival)).buffer_unordered(MOST_IN_FLIGHT).try_collect().await
+    due.map(make).buffer_unordered(MOST_IN_FLIGHT).try_collect().await
 }
 
 fn mark_stale(reads: &mut [Call], writes: &[Call], keys: usize) {
