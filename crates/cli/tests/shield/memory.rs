@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use taograph_lab::Cluster;
 
-use crate::rig::{Rig, any_server, existing, numbers, size};
+use crate::rig::{Rig, any_server, existing, is_full, numbers, size};
 
 const MIB: i64 = 1 << 20;
 /// What an absent object counts for.
@@ -81,8 +81,11 @@ async fn tiny_entries_then_huge_ones_and_their_sweep_stay_within_the_limit() -> 
         };
         stream::iter(0..huge).map(read).buffer_unordered(size(1, 4)).try_collect().await
     };
-    if size(false, true) {
+    if is_full() {
         watched(&rig, cache, &format!("{huge} objects of 1 MB"), read_objects()).await?;
+        // They would outlast a scan, and leave tiny entries only a corner of the cache.
+        rig.cluster.followers[0].restart().await?;
+        rig.restart_leaders().await?;
     }
     watched(&rig, cache, &format!("{tiny} absent ids"), read_tiny()).await?;
     watched(&rig, cache, &format!("then {huge} objects of 1 MB"), read_objects()).await?;

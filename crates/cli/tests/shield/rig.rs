@@ -168,6 +168,6 @@ pub async fn existing(client: &Client, ids: Range<i64>) -> Result<i64> {
         }
         anyhow::Ok(found)
     };
-    let counts = stream::iter(ids.clone().step_by(500)).map(count).buffer_unordered(2);
+    let counts = stream::iter(ids.clone().step_by(500)).map(count).buffer_unordered(size(2, 8));
     counts.try_fold(0, async |sum, found| Ok(sum + found)).await
 }
