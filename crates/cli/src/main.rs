@@ -1,5 +1,6 @@
 //! The `taograph` program: the servers in [`serve`], and their clients in [`call`] and [`import`].
 
+mod allocator;
 mod call;
 mod exit;
 mod fields;
@@ -13,9 +14,6 @@ mod settings;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,8 +47,14 @@ enum Command {
     Reconcile(call::Reconcile),
 }
 
+fn main() -> ExitCode {
+    // Before there is a second thread, because mimalloc's options have no lock.
+    allocator::return_memory_promptly();
+    run()
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn run() -> ExitCode {
     let command = match Arguments::try_parse() {
         Ok(arguments) => arguments.command,
         Err(error) => return exit::usage(&error),
