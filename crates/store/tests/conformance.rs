@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use taograph_lab::{Scratch, Server};
+use taograph_lab::{Port, Scratch, Server};
 use taograph_model::*;
 use taograph_store::{Result, *};
 
@@ -388,9 +388,9 @@ async fn concurrent_inits_make_one_cluster_of_two_databases() {
 
 #[tokio::test]
 async fn no_error_shows_a_password() {
-    for url in
-        ["postgres://u:hunter2@127.0.0.1:1/x", "mysql://u:hunter2@127.0.0.1:x/x", "u:hunter2@host"]
-    {
+    let closed = Port::reserve().unwrap();
+    let unreachable = format!("postgres://u:hunter2@{}/x", closed.address());
+    for url in [&*unreachable, "mysql://u:hunter2@127.0.0.1:x/x", "u:hunter2@host"] {
         let error = Databases::open(&[url.into()]).await.err().unwrap();
         assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
     }
